@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from ridgedist.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from ridgedist.execution.simulate import simulate as simulate
     from ridgedist.experiment.load import Experiment as Experiment
     from ridgedist.fitting.fit import fit as fit
     from ridgedist.fitting.regressor import RidgeRegressor as RidgeRegressor
     from ridgedist.results.store import load as load
     from ridgedist.simulation.replay import replay as replay
-    from ridgedist.simulation.simulate import simulate as simulate
 
 __version__ = "0.1.0"
 
@@ -22,7 +22,7 @@ _HOMES = {
     "fit": "fitting.fit",
     "load": "results.store",
     "replay": "simulation.replay",
-    "simulate": "simulation.simulate",
+    "simulate": "execution.simulate",
 }
 _MODULES = ("report", "risk")
 

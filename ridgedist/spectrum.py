@@ -26,6 +26,13 @@ TRUE_ALPHA = symbol("true_alpha", Axis.EIGEN)
 SIGMA2 = symbol("sigma2")
 MEAN_ALPHA = symbol("mean_alpha", Axis.EIGEN)  # the mean and variance of alpha, given X
 VAR_ALPHA = symbol("var_alpha", Axis.EIGEN)
+BASELINE_LOSS = symbol("baseline_loss")
+
+# Only where a part of beta is at right angles to every eigenvector, as under a false restriction.
+OUTSIDE = symbol("outside", Axis.PREDICTOR)  # that part
+OUTSIDE_LOSS = symbol("outside_loss")  # its squared length
+OUTSIDE_FITTED = symbol("outside_fitted", Axis.EIGEN)  # the least-squares fit of X times it, in the eigenbasis
+OUTSIDE_RSS = symbol("outside_rss")  # and that fit's residual sum of squares
 
 # What a search supplies to its criterion.
 K = symbol("k")

@@ -58,8 +58,8 @@ def _scope(study: "Experiment") -> str:
 def _time(study: "Experiment") -> str:
     from dask.system import cpu_count
 
-    from ridgedist.simulation.estimate import estimate
-    from ridgedist.simulation.progress import duration
+    from ridgedist.execution.estimate import estimate
+    from ridgedist.execution.progress import duration
 
     seconds, cores = max(estimate(study), 0.1), cpu_count()
     shared = f", or {duration(seconds / cores)} if {cores} cores share it evenly" * (cores > 1 and seconds > 2)

@@ -53,11 +53,11 @@ def _run(
 
     study = Experiment.load(file, replications)
 
-    from ridgedist.simulation.schedulers import Placement, choose_scheduler
-    from ridgedist.simulation.simulate import run_study
+    from ridgedist.execution.schedulers import Placement, choose_scheduler
+    from ridgedist.execution.simulate import run_study
 
     if dry_run:
-        from ridgedist.simulation.rehearsal import rehearse
+        from ridgedist.execution.rehearsal import rehearse
 
         return rehearse(study, Placement(**place), out, overwrite)
     results = run_study(study, choose_scheduler(Placement(**place)), out, overwrite, prune)

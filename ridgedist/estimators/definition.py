@@ -69,9 +69,9 @@ class Estimator:
         return "press" in self.inputs or any(function.takes_rows for function in self.functions)
 
     @property
-    def is_fixed(self) -> bool:
-        """Whether its factor on alpha does not depend on y."""
-        return self.shrink is not None and not self.shrink.inputs & {"alpha", "rss", "press", "call"}
+    def fixed_shrink(self) -> Node | None:
+        """Its factor on alpha, if that does not depend on y."""
+        return None if self.shrink is None or self.shrink.inputs & {"alpha", "rss", "press", "call"} else self.shrink
 
 
 def formulas(definition: Mapping[str, Any]) -> dict[str, Any]:

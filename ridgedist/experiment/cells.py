@@ -12,8 +12,8 @@ from ridgedist.experiment.keys import convert, table
 from ridgedist.experiment.models import Resolved
 from ridgedist.formula.evaluate import evaluate
 from ridgedist.formula.tree import symbol
-from ridgedist.generators.design import Design
-from ridgedist.generators.predictors import Given
+from ridgedist.models.design import Design
+from ridgedist.models.predictors import Given
 
 _LEAST_NOISE = 1e-9
 _FARTHEST_MEAN = 1e5  # standard deviations. Cross products then keep six digits of the spread
@@ -23,7 +23,7 @@ MAX_ROWS = 10**7  # n, where rows are drawn
 MAX_HELD = 2 * 10**8  # n p, where X is held
 
 Grid = dict[str, tuple[Any, ...]]
-Cell = tuple[Any, ...]  # the model's name, then a value for each of the grid's factors
+CellKey = tuple[Any, ...]  # the model's name, then a value for each of the grid's factors
 
 _FACTORS = {
     "n": (Annotated[int, Meta(ge=2, le=MAX_N)], f"whole numbers from 2 to {MAX_N:,}"),
@@ -32,10 +32,10 @@ _FACTORS = {
 }
 
 
-class Level(NamedTuple):
+class Cell(NamedTuple):
     """What tells a cell from the others that share its design."""
 
-    cell: Cell
+    key: CellKey
     error_variance: float
     x_scale: float
 
@@ -73,11 +73,11 @@ def resolve_grid(written: Any, models: Sequence[Resolved]) -> Grid:
     return grid
 
 
-def describe(cell: Cell, grid: Grid) -> str:
+def describe(cell: CellKey, grid: Grid) -> str:
     return ", ".join(f"{key}={value}" for key, value in zip(("model", *grid), cell, strict=True))
 
 
-def designs(name: str, resolved: Resolved, grid: Grid, seed: int) -> list[tuple[Design, list[Level]]]:
+def designs(name: str, resolved: Resolved, grid: Grid, seed: int) -> list[tuple[Design, list[Cell]]]:
     """A model's cells, checked, and grouped by the design that they share."""
     model = resolved.model
     if "rho" not in grid and (model.predictors.uses_rho or "rho" in model.x_scale.inputs | model.error_variance.inputs):
@@ -99,10 +99,10 @@ def designs(name: str, resolved: Resolved, grid: Grid, seed: int) -> list[tuple[
             f"at {describe(cells[i], grid)} the errors are under {_LEAST_NOISE:g} of x_scale times beta, "
             "so rounding would swamp the loss. Raise the error variance"
         )
-    groups: dict[tuple[int, float], list[Level]] = {}
-    for level in map(Level, cells, *numbers):
-        groups.setdefault((level.cell[1], level.cell[2] if model.predictors.uses_rho else 0.0), []).append(level)
-    found = [(Design(model, n, rho, seed), levels) for (n, rho), levels in groups.items()]
+    groups: dict[tuple[int, float], list[Cell]] = {}
+    for cell in map(Cell, cells, *numbers):
+        groups.setdefault((cell.key[1], cell.key[2] if model.predictors.uses_rho else 0.0), []).append(cell)
+    found = [(Design(model, n, rho, seed), members) for (n, rho), members in groups.items()]
     found.sort(key=lambda pair: pair[0].rho)  # neighbours then share their covariance's factor
     for design in {design.n: design for design, _ in found}.values():
         with at(f"cell n={design.n}, p={model.p}"):

@@ -14,24 +14,15 @@ from msgspec import Meta
 from ridgedist.errors import InputError, at, unknown
 from ridgedist.estimators.catalogue import select
 from ridgedist.estimators.definition import Estimator
-from ridgedist.experiment.cells import MAX_HELD, Grid, Level, designs, resolve_grid
+from ridgedist.experiment.cells import MAX_HELD, Cell, Grid, designs, resolve_grid
 from ridgedist.experiment.keys import choice, convert, plain, read_toml, table
 from ridgedist.experiment.models import DEFAULTS, Resolved, resolve_models
-from ridgedist.generators.design import Design, solutions
+from ridgedist.measures.builtin import ASKED_AS
+from ridgedist.models.design import Design, solutions
 
 MAX_REPLICATIONS = 10**11
 MAX_ENTRIES = 5_000_000  # cells times estimators
 
-# Each name that `measures` takes, with the measure that gives it.
-MEASURES = {
-    "mse_exact": "mse_exact",
-    "mse_nominal": "mse_nominal",
-    "bias": "bias",
-    "squared_bias": "bias",
-    "variance": "bias",
-    "prediction_error": "prediction_error",
-    "beats_baseline": "beats_baseline",
-}
 _KEYS = (
     "seed",
     "replications",
@@ -57,7 +48,7 @@ class Experiment:
     measures: tuple[str, ...]
     grid: Grid
     models: dict[str, Resolved] = field(repr=False)
-    designs: list[tuple[Design, list[Level]]] = field(repr=False)
+    designs: list[tuple[Design, list[Cell]]] = field(repr=False)
     define: dict[str, Any] = field(repr=False)  # the names that are the user's own, as written
 
     @classmethod
@@ -75,7 +66,7 @@ class Experiment:
 
     @property
     def cells(self) -> int:
-        return sum(len(levels) for _, levels in self.designs)
+        return sum(len(cells) for _, cells in self.designs)
 
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
@@ -100,7 +91,7 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
     names = read("estimators", [], list[str] | str, 'a list of names, or "all"')
     asked = read("measures", [], list[str] | str, "a list of names")
     with at("measures"):
-        measures = {MEASURES[choice(name, MEASURES)] for name in ([asked] if isinstance(asked, str) else asked)}
+        measures = {ASKED_AS[choice(name, ASKED_AS)] for name in ([asked] if isinstance(asked, str) else asked)}
     with at("define"):
         define = table(document.get("define", {}))
 

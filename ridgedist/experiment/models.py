@@ -15,9 +15,10 @@ from ridgedist.estimators.definition import sweep
 from ridgedist.experiment.keys import choice, convert, record, table
 from ridgedist.formula.parse import parse
 from ridgedist.formula.tree import Node, symbol
-from ridgedist.generators import noise, predictors
-from ridgedist.generators.design import solutions
-from ridgedist.generators.model import Direction, Model, Restriction
+from ridgedist.models import errors as noise
+from ridgedist.models import predictors
+from ridgedist.models.design import solutions
+from ridgedist.models.model import Direction, Model, Restriction
 
 MAX_P = 500
 MAX_MODELS = 10_000

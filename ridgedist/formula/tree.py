@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from enum import StrEnum
 from hashlib import blake2b
 from typing import Any
@@ -148,3 +148,15 @@ def quantile_position(level: float, length: int) -> tuple[int, float]:
     """The order statistic at or below a quantile, and the weight of the next one."""
     below, weight = divmod(round(level * (length - 1), 12), 1)
     return int(below), weight
+
+
+def substituted(root: Node, values: Mapping[Node, Node]) -> Node:
+    """The formula with these symbols replaced."""
+    names = {each.value for each in values}
+    if not root.inputs & names:
+        return root
+    new = dict(values)
+    for node in ordered([root], values):
+        args = tuple(new[arg] for arg in node.args)
+        new[node] = Node(node.kind, node.value, args, node.axis) if node.inputs & names else node
+    return new[root]

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from ridgedist.errors import InputError, unknown
-from ridgedist.experiment.load import MEASURES
+from ridgedist.measures.builtin import ASKED_AS
 from ridgedist.report.grid import Cell, Grid, Number
 from ridgedist.report.view import View, described, symbol, written
 
@@ -23,7 +23,7 @@ def check_measure(view: View, measure: str) -> None:
         hint = "The experiment must ask for it, in its key `measures`"
         raise (
             InputError(f"the results have no {measure}. {hint}")
-            if measure in MEASURES
+            if measure in ASKED_AS
             else unknown("measure", measure, known)
         )
 

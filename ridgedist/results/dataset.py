@@ -8,11 +8,12 @@ import numpy as np
 import xarray as xr
 
 from ridgedist.estimators.definition import label
-from ridgedist.experiment.cells import Cell
+from ridgedist.experiment.cells import CellKey
 from ridgedist.experiment.models import DEFAULTS
-from ridgedist.moments import COUNT, K_NEGATIVE, K_SUM, MEAN, NARROW, WIDE, collapse, standard_error
+from ridgedist.measures.builtin import LOSS, MEASURES
+from ridgedist.moments import COUNT, K_NEGATIVE, K_SUM, MEAN, collapse, standard_error
 from ridgedist.results.comparisons import ratios, ties
-from ridgedist.results.ledger import LOSS, Ledger
+from ridgedist.results.ledger import Ledger
 from ridgedist.results.manifest import FORMAT_VERSION, Manifest
 from ridgedist.results.tails import is_heavy, is_spread, replications_needed
 from ridgedist.results.variables import LONG_NAMES
@@ -51,19 +52,19 @@ def imprecise(summary: np.ndarray, precision: float) -> np.ndarray:
     return standard_error(summary) > precision * summary[..., MEAN]
 
 
-def _gather(manifest: Manifest, ledger: Ledger, cells: list[Cell], measure: str) -> tuple[np.ndarray, np.ndarray]:
+def _gather(manifest: Manifest, ledger: Ledger, cells: list[CellKey], measure: str) -> tuple[np.ndarray, np.ndarray]:
     """Summaries (cell, estimator, component, field), and each entry's reach and goal."""
     names = tuple(manifest.estimators)
     places = {name: i for i, name in enumerate(names)}
-    components = _widest(manifest) if measure == "bias" else 1
-    summary = np.zeros((len(cells), len(names), components, WIDE if measure == LOSS else NARROW))
+    components = _widest(manifest) if MEASURES[measure].per_coefficient else 1
+    summary = np.zeros((len(cells), len(names), components, MEASURES[measure].fields))
     progress = np.zeros((len(cells), len(names), 2), dtype=np.int64)
     for i, cell in enumerate(cells):
-        for track in ledger.get(cell, measure, names):
-            rows = slice(None) if track.estimators == names else [places[name] for name in track.estimators]
-            progress[i, rows] = track.reach, track.goal
-            if track.spans:
-                whole = collapse(track.spans).summary
+        for accumulator in ledger.get(cell, measure, names):
+            rows = slice(None) if accumulator.estimators == names else [places[name] for name in accumulator.estimators]
+            progress[i, rows] = accumulator.replications_done, accumulator.goal
+            if accumulator.spans:
+                whole = collapse(accumulator.spans).summary
                 summary[i, rows, : whole.shape[1]] = whole
     return summary, progress
 
@@ -76,7 +77,7 @@ def _mean(summary: np.ndarray) -> np.ndarray:
     return np.where(summary[..., COUNT] > 0, summary[..., MEAN], np.nan)
 
 
-def _variables(manifest: Manifest, ledger: Ledger, cells: list[Cell]) -> dict[str, np.ndarray]:
+def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey]) -> dict[str, np.ndarray]:
     summary, progress = _gather(manifest, ledger, cells, LOSS)
     loss, reach, goal = summary[:, :, 0], progress[..., 0], progress[..., 1]
     entries = manifest.estimators.values()
@@ -105,12 +106,8 @@ def _variables(manifest: Manifest, ledger: Ledger, cells: list[Cell]) -> dict[st
         found["capped"] = (reach >= manifest.replications) & imprecise(loss, manifest.precision)
     for measure in manifest.measures:
         summary, progress = _gather(manifest, ledger, cells, measure)
-        summary = summary if measure == "bias" else summary[:, :, 0]
-        found[measure], found[f"{measure}_se"] = _mean(summary), standard_error(summary)
-        if measure == "bias":
-            is_current = (count > 0) & (progress[..., 0] == reach)
-            found["squared_bias"] = np.where(is_current, (summary[..., MEAN] ** 2).sum(axis=-1), np.nan)
-            found["variance"] = np.maximum(found["mse"] - found["squared_bias"], 0)
+        is_current = (count > 0) & (progress[..., 0] == reach)
+        found |= MEASURES[measure].finish(summary, np.where(is_current, found["mse"], np.nan))
     return found
 
 
@@ -119,7 +116,7 @@ def _coordinates(manifest: Manifest) -> dict[str, Any]:
     coords: dict[str, Any] = {"model": _text(manifest.models)}
     coords |= {key: np.array(values, int if key == "n" else float) for key, values in manifest.grid.items()}
     coords["estimator"] = _text(manifest.estimators)
-    if "bias" in manifest.measures:
+    if any(MEASURES[measure].per_coefficient for measure in manifest.measures):
         coords["coefficient"] = np.arange(1, _widest(manifest) + 1)
     for key in DEFAULTS:
         values = [entry.settings.get(key) for entry in models]

@@ -5,7 +5,8 @@ from itertools import product
 
 from ridgedist.errors import InputError
 from ridgedist.estimators.definition import formulas, label
-from ridgedist.results.ledger import LOSS, Ledger
+from ridgedist.measures.builtin import LOSS
+from ridgedist.results.ledger import Ledger
 from ridgedist.results.manifest import Manifest, union
 
 log = logging.getLogger("ridgedist")
@@ -57,7 +58,7 @@ def reconcile(old: Manifest, ledger: Ledger, new: Manifest, overwrite: bool) -> 
 def keep_only(asked: Manifest, ledger: Ledger) -> None:
     """Forget the cells, measures and estimators that the manifest does not have."""
     cells = set(product(asked.models, *asked.grid.values()))
-    others = {name for _, _, track in ledger for name in track.estimators} - asked.estimators.keys()
+    others = {name for _, _, accumulator in ledger for name in accumulator.estimators} - asked.estimators.keys()
     ledger.discard(lambda cell, measure: cell not in cells or measure not in (LOSS, *asked.measures), others)
 
 

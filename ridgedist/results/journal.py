@@ -1,4 +1,4 @@
-"""A store's append-only file of summaries: the manifest, then tracks, each later one replacing earlier ones.
+"""A store's append-only file of summaries: the manifest, then accumulators, each later one replacing earlier ones.
 
 A record is its length and CRC-32 (little-endian, 8 and 4 bytes), then MessagePack. Reading stops at the first
 record that is cut short or damaged, so whatever a crash leaves is a true, earlier state.
@@ -14,12 +14,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ridgedist.experiment.cells import Cell
+from ridgedist.experiment.cells import CellKey
 from ridgedist.moments import Span
-from ridgedist.results.ledger import Ledger, Track
+from ridgedist.results.ledger import Accumulator, Ledger
 from ridgedist.results.manifest import Manifest
 
-Record = tuple[Cell, str, Track]
+Record = tuple[CellKey, str, Accumulator]
 
 _HEAD = struct.Struct("<QI")
 
@@ -29,9 +29,11 @@ def append(path: Path, records: Iterable[Record], manifest: Manifest | None = No
     with path.open("ab") as file:
         if manifest:
             file.write(_framed(manifest))
-        for cell, measure, track in records:
-            spans = [(start, stop, values.shape, values.astype("<f8").tobytes()) for start, stop, values in track.spans]
-            file.write(_framed((cell, measure, track.estimators, track.goal, spans)))
+        for cell, measure, accumulator in records:
+            spans = [
+                (start, stop, values.shape, values.astype("<f8").tobytes()) for start, stop, values in accumulator.spans
+            ]
+            file.write(_framed((cell, measure, accumulator.estimators, accumulator.goal, spans)))
         file.flush()
         os.fsync(file.fileno())
 
@@ -44,7 +46,7 @@ def read(path: Path) -> tuple[Manifest, Ledger] | None:
     ledger = Ledger()
     for cell, measure, estimators, goal, packed in map(msgspec.msgpack.decode, bodies):
         spans = (Span(start, stop, np.frombuffer(data, "<f8").reshape(shape)) for start, stop, shape, data in packed)
-        ledger.put(tuple(cell), measure, Track(tuple(estimators), goal, tuple(spans)))
+        ledger.put(tuple(cell), measure, Accumulator(tuple(estimators), goal, tuple(spans)))
     return msgspec.msgpack.decode(first, type=Manifest), ledger
 
 

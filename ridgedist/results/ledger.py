@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ridgedist.experiment.cells import Cell
+from ridgedist.experiment.cells import CellKey
 from ridgedist.moments import Span
 
-LOSS = "loss"  # the measure that every study has
 
-
-class Track(NamedTuple):
+class Accumulator(NamedTuple):
     """One measure of some estimators in one cell. Summaries are (estimator, component, field)."""
 
     estimators: tuple[str, ...]
@@ -19,58 +17,74 @@ class Track(NamedTuple):
     spans: tuple[Span, ...] = ()  # a stack, as `moments.push` leaves it
 
     @property
-    def reach(self) -> int:
+    def replications_done(self) -> int:
         return self.spans[-1].stop if self.spans else 0
 
-    def only(self, names: Sequence[str]) -> "Track":
+    def only(self, names: Sequence[str]) -> "Accumulator":
         if tuple(names) == self.estimators:
             return self
         places = {name: i for i, name in enumerate(self.estimators)}
         rows = [places[name] for name in names]
-        return Track(tuple(names), self.goal, tuple(span._replace(summary=span.summary[rows]) for span in self.spans))
+        return Accumulator(
+            tuple(names), self.goal, tuple(span._replace(summary=span.summary[rows]) for span in self.spans)
+        )
 
 
 class Ledger:
-    """Tracks by cell and measure. No estimator is in two tracks of one key."""
+    """Accumulators by cell and measure. No estimator is in two accumulators of one key."""
 
     def __init__(self) -> None:
-        self._tracks: dict[tuple[Cell, str], list[Track]] = {}
+        self._accumulators: dict[tuple[CellKey, str], list[Accumulator]] = {}
 
-    def __iter__(self) -> Iterator[tuple[Cell, str, Track]]:
-        return ((cell, measure, track) for (cell, measure), tracks in self._tracks.items() for track in tracks)
+    def __iter__(self) -> Iterator[tuple[CellKey, str, Accumulator]]:
+        return (
+            (cell, measure, accumulator)
+            for (cell, measure), accumulators in self._accumulators.items()
+            for accumulator in accumulators
+        )
 
-    def put(self, cell: Cell, measure: str, track: Track) -> None:
-        """Replace what is known of the track's estimators."""
-        others = [old for old in self._tracks.get((cell, measure), ()) if old.estimators != track.estimators]
-        self._tracks[cell, measure] = [*_without(others, track.estimators), track] if others else [track]
+    def put(self, cell: CellKey, measure: str, accumulator: Accumulator) -> None:
+        """Replace what is known of the accumulator's estimators."""
+        others = [
+            old for old in self._accumulators.get((cell, measure), ()) if old.estimators != accumulator.estimators
+        ]
+        self._accumulators[cell, measure] = (
+            [*_without(others, accumulator.estimators), accumulator] if others else [accumulator]
+        )
 
-    def get(self, cell: Cell, measure: str, names: tuple[str, ...]) -> list[Track]:
-        """The named estimators in as few tracks as possible. Those not begun have no spans."""
-        stored = self._tracks.get((cell, measure)) or [Track(names, 0)]
+    def get(self, cell: CellKey, measure: str, names: tuple[str, ...]) -> list[Accumulator]:
+        """The named estimators in as few accumulators as possible. Those not begun have no spans."""
+        stored = self._accumulators.get((cell, measure)) or [Accumulator(names, 0)]
         if len(stored) == 1 and stored[0].estimators == names:
             return stored
-        known = {name for track in stored for name in track.estimators}
-        fresh = Track(tuple(name for name in names if name not in known), 0)
-        alike: dict[tuple[int, ...], list[Track]] = {}
-        for track in _without([*stored, fresh], known.difference(names)):
-            alike.setdefault(tuple(span.stop for span in track.spans), []).append(track)
-        return [_joined(tracks) for tracks in alike.values()]
+        known = {name for accumulator in stored for name in accumulator.estimators}
+        fresh = Accumulator(tuple(name for name in names if name not in known), 0)
+        alike: dict[tuple[int, ...], list[Accumulator]] = {}
+        for accumulator in _without([*stored, fresh], known.difference(names)):
+            alike.setdefault(tuple(span.stop for span in accumulator.spans), []).append(accumulator)
+        return [_joined(accumulators) for accumulators in alike.values()]
 
-    def discard(self, keys: Callable[[Cell, str], bool], estimators: Collection[str]) -> None:
+    def discard(self, keys: Callable[[CellKey, str], bool], estimators: Collection[str]) -> None:
         """Forget the cells and measures for which `keys` is true, and these estimators everywhere."""
-        self._tracks = {key: _without(tracks, estimators) for key, tracks in self._tracks.items() if not keys(*key)}
+        self._accumulators = {
+            key: _without(accumulators, estimators)
+            for key, accumulators in self._accumulators.items()
+            if not keys(*key)
+        }
 
 
-def _without(tracks: Sequence[Track], names: Collection[str]) -> list[Track]:
+def _without(accumulators: Sequence[Accumulator], names: Collection[str]) -> list[Accumulator]:
     gone = set(names)
-    kept = ((track, [name for name in track.estimators if name not in gone]) for track in tracks)
-    return [track.only(rest) for track, rest in kept if rest]
+    kept = (
+        (accumulator, [name for name in accumulator.estimators if name not in gone]) for accumulator in accumulators
+    )
+    return [accumulator.only(rest) for accumulator, rest in kept if rest]
 
 
-def _joined(tracks: list[Track]) -> Track:
+def _joined(accumulators: list[Accumulator]) -> Accumulator:
     spans = (
         alike[0]._replace(summary=np.concatenate([span.summary for span in alike]))
-        for alike in zip(*(track.spans for track in tracks), strict=True)
+        for alike in zip(*(accumulator.spans for accumulator in accumulators), strict=True)
     )
-    names = tuple(name for track in tracks for name in track.estimators)
-    return Track(names, max(track.goal for track in tracks), tuple(spans))
+    names = tuple(name for accumulator in accumulators for name in accumulator.estimators)
+    return Accumulator(names, max(accumulator.goal for accumulator in accumulators), tuple(spans))

@@ -14,7 +14,7 @@ from ridgedist.estimators.definition import NO_K, Estimator
 from ridgedist.experiment import models
 from ridgedist.experiment.load import Experiment
 from ridgedist.formula.tree import Axis
-from ridgedist.generators.design import Design
+from ridgedist.models.design import Design
 from ridgedist.results.tails import keeps_noise
 
 FORMAT_VERSION = 1

@@ -1,1 +1,1 @@
-"""Running a study: chunks of replications, on Dask."""
+"""The pipeline on one block of replications: from a model to the values of the measures."""

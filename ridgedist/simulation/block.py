@@ -9,16 +9,17 @@ import numpy as np
 from ridgedist import spectrum
 from ridgedist.estimators.definition import Estimator
 from ridgedist.estimators.prepare import Prepared, pool, prepare
-from ridgedist.experiment.cells import Level
+from ridgedist.experiment.cells import Cell
 from ridgedist.formula.tree import Node, ordered
-from ridgedist.generators.design import PILOT, Design
-from ridgedist.generators.fixed import Fixed
-from ridgedist.generators.redrawn import General, Wishart
-from ridgedist.generators.sample import Route, Wanted, reduced, slabs
 from ridgedist.kernels.layout import padded
 from ridgedist.kernels.machine import Machine
 from ridgedist.kernels.search import add_ratios
-from ridgedist.simulation.measures import level_values, meanings, sample_values
+from ridgedist.models.design import PILOT, Design
+from ridgedist.shortcuts.fixed import Fixed
+from ridgedist.shortcuts.redrawn import General, Wishart
+from ridgedist.shortcuts.sample import Route, Wanted, reduced, slabs
+from ridgedist.simulation.analysis import Analysis
+from ridgedist.simulation.inputs import cell_values, meanings, sample_values
 
 _PILOT_REPLICATIONS = 4096
 _VALUES_AT_ONCE = 2**19
@@ -56,11 +57,25 @@ def needs(outputs: Sequence[Node], estimators: Sequence[Estimator]) -> Needs:
     return Needs(wanted, preparing, rows, pooling)
 
 
+_needs = lru_cache(maxsize=64)(needs)
+
+
+class Measured(NamedTuple):
+    """The measures of one cell on some replications."""
+
+    values: np.ndarray  # (row, replication): for each measure, a row for each estimator and component
+    first_rows: list[int]  # where each measure's rows begin. Those of the loss are followed by each estimator's k
+    errors: dict[str, tuple[int, str]]  # by estimator, the place and text of its function's first error
+
+
 class Block:
-    def __init__(self, design: Design, source: Route, number: int, stop: int, needs: Needs) -> None:
+    def __init__(self, design: Design, number: int, stop: int, analysis: Analysis | Needs) -> None:
         """The first `stop` replications of block `number`."""
-        self.design, self.source, self.number, self.needs = design, source, number, needs
-        self.sample = source.sample(number, padded(stop), needs.wanted)
+        self.design, self.source, self.number = design, route(design), number
+        if isinstance(analysis, Analysis):
+            self.outputs = analysis.outputs(design.is_false)
+        self.needs = analysis if isinstance(analysis, Needs) else _needs(self.outputs[0], analysis.evaluated)
+        self.sample = self.source.sample(number, padded(stop), self.needs.wanted)
         self._values = sample_values(design, self.sample)
 
     def machine(self, part: slice) -> Machine:
@@ -75,44 +90,50 @@ class Block:
         assert self.sample.vectors is not None
         return (_cut(self.sample.vectors, part) * self.sample.truth[:, None]).sum(axis=0)
 
-    def data(self, levels: Sequence[Level], part: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def data(self, cells: Sequence[Cell], part: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """X (batch or 1, n, predictors) and y (batch, n) of a part of one slab, in each cell."""
         x, errors = self.source.rows(self.sample, self.number, part)
         signal, smooth = (x @ self.beta(part).T[..., None])[..., 0], self.design.smooth()
-        for level in levels:
-            y = level.x_scale * signal + smooth + level.error_variance**0.5 * errors
-            yield x if level.x_scale == 1 else level.x_scale * x, y
+        for cell in cells:
+            y = cell.x_scale * signal + smooth + cell.error_variance**0.5 * errors
+            yield x if cell.x_scale == 1 else cell.x_scale * x, y
+
+    def measure(self, cells: Sequence[Cell], part: slice) -> Iterator[Measured]:
+        """For each cell, the measures on a part of the block that starts at a multiple of LANES."""
+        outputs, firsts = self.outputs
+        for values, offsets, errors in self.evaluate(outputs, cells, part):
+            yield Measured(values, [offsets[first] for first in firsts], errors)
 
     def evaluate(
-        self, outputs: tuple[Node, ...], levels: Sequence[Level], part: slice
+        self, outputs: tuple[Node, ...], cells: Sequence[Cell], part: slice
     ) -> Iterator[tuple[np.ndarray, tuple[int, ...], dict[str, tuple[int, str]]]]:
         """For each cell, what `Machine.run` gives on a part of the block, and the functions' errors there."""
         machine = self.machine(part)
         step = max(1, _VALUES_AT_ONCE // (len(outputs) * (part.stop - part.start)))
-        for start in range(0, len(levels), step):
-            some = levels[start : start + step]
+        for start in range(0, len(cells), step):
+            some = cells[start : start + step]
             if self.needs.preparing:
-                for level, found in zip(some, self._prepare(machine, some, part), strict=True):
-                    (values,), offsets = machine.run(level_values(level), outputs, found.values)
+                for cell, found in zip(some, self._prepare(machine, some, part), strict=True):
+                    (values,), offsets = machine.run(cell_values(cell), outputs, found.values)
                     yield values, offsets, found.errors
             else:  # one sweep serves several cells
-                numbers = [level_values(level) for level in some]
+                numbers = [cell_values(cell) for cell in some]
                 table = np.array([list(each.values()) for each in numbers]).T[..., None, None]
                 out, offsets = machine.run({}, outputs, dict(zip(numbers[0], table, strict=True)))
                 yield from ((values, offsets, {}) for values in out)
 
-    def _prepare(self, machine: Machine, levels: Sequence[Level], part: slice) -> list[Prepared]:
-        def run(machine: Machine, level: Level, rows: spectrum.Rows | None) -> Prepared:
-            pooled = _pooled(self.design, level, self.needs.pooling) if self.needs.pooling else {}
-            return prepare(self.needs.preparing, machine.evaluator(level_values(level)), rows, pooled, add_ratios)
+    def _prepare(self, machine: Machine, cells: Sequence[Cell], part: slice) -> list[Prepared]:
+        def run(machine: Machine, cell: Cell, rows: spectrum.Rows | None) -> Prepared:
+            pooled = _pooled(self.design, cell, self.needs.pooling) if self.needs.pooling else {}
+            return prepare(self.needs.preparing, machine.evaluator(cell_values(cell)), rows, pooled, add_ratios)
 
         if not self.needs.rows:
-            return [run(machine, level, None) for level in levels]
-        wholes = [Prepared() for _ in levels]
+            return [run(machine, cell, None) for cell in cells]
+        wholes = [Prepared() for _ in cells]
         for slab in slabs(self.design, part):
             machine, skipped = self.machine(slab), slab.start - part.start
-            for level, (x, y), whole in zip(levels, self.data(levels, slab), wholes, strict=True):
-                found = run(machine, level, self._reduce(x, y, slab))
+            for cell, (x, y), whole in zip(cells, self.data(cells, slab), wholes, strict=True):
+                found = run(machine, cell, self._reduce(x, y, slab))
                 for node, value in found.values.items():
                     values = whole.values.setdefault(node, np.empty((len(value), part.stop - part.start)))
                     values[:, skipped : skipped + len(y)] = value
@@ -134,17 +155,15 @@ class Block:
 
 
 @lru_cache(maxsize=256)
-def _pooled(design: Design, level: Level, estimators: tuple[Estimator, ...]) -> dict[Node, np.ndarray]:
+def _pooled(design: Design, cell: Cell, estimators: tuple[Estimator, ...]) -> dict[Node, np.ndarray]:
     """A k for the whole cell, chosen on replications of its own so that it cannot flatter itself."""
-    return pool(estimators, _pilot(design, estimators).evaluator(level_values(level)))
+    return pool(estimators, _pilot(design, estimators).evaluator(cell_values(cell)))
 
 
 @lru_cache(maxsize=2)
 def _pilot(design: Design, estimators: tuple[Estimator, ...]) -> Machine:
     size = min(_PILOT_REPLICATIONS, max(design.block, 256))
-    return Block(design, route(design), PILOT, size, needs([each.estimate for each in estimators], ())).machine(
-        slice(0, size)
-    )
+    return Block(design, PILOT, size, needs([each.estimate for each in estimators], ())).machine(slice(0, size))
 
 
 def _cut(values: np.ndarray, part: slice) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 
 from ridgedist.errors import InputError, unknown
 from ridgedist.experiment.load import MAX_REPLICATIONS, Experiment, Source
-from ridgedist.generators.sample import Wanted
-from ridgedist.simulation.block import Block, Needs, route
+from ridgedist.shortcuts.sample import Wanted
+from ridgedist.simulation.block import Block, Needs
 
 
 class Replay(NamedTuple):
@@ -43,10 +43,10 @@ def replay(
             raise InputError(f"say which {key} to replay: {', '.join(map(str, values[:20]))}")
         if value is not None and value not in values:
             raise unknown(key, value, map(str, values)) if values else InputError("the grid has no rho")
-    cell = tuple(values[0] if chosen[key] is None else chosen[key] for key, values in factors.items())
-    design, level = next((design, each) for design, levels in study.designs for each in levels if each.cell == cell)
+    wanted = tuple(values[0] if chosen[key] is None else chosen[key] for key, values in factors.items())
+    design, cell = next((design, each) for design, cells in study.designs for each in cells if each.key == wanted)
     number, place = divmod(int(replication), design.block)
-    block = Block(design, route(design), number, place + 1, Needs(Wanted(vectors=True), (), False, ()))
+    block = Block(design, number, place + 1, Needs(Wanted(vectors=True), (), False, ()))
     part = slice(place, place + 1)
-    ((x, y),) = block.data([level], part)
+    ((x, y),) = block.data([cell], part)
     return Replay(x[0].copy(), y[0], block.beta(part)[:, 0].copy())

@@ -15,9 +15,9 @@ import numpy as np
 import tomli_w
 
 import ridgedist
+from ridgedist.execution.cluster.feed import run_on_client
+from ridgedist.execution.driver import Driver
 from ridgedist.results.ledger import Ledger
-from ridgedist.simulation.driver import Driver
-from ridgedist.simulation.remote.feed import run_on_client
 from tests.benchmarks.simulation import paper, study
 from tests.benchmarks.timing import Wall
 from tests.cluster import rules
@@ -28,7 +28,7 @@ from tests.cluster.site import Site
 WATCHED = """
 import json, psutil, re, sys, time
 from ridgedist.cli import main
-from ridgedist.simulation import chunk
+from ridgedist.execution import chunk
 began, run = [], chunk.run_chunk
 chunk.run_chunk = lambda work: (began or began.append(time.time()), run(work))[1]
 main(["run", *sys.argv[1:]], standalone_mode=False)

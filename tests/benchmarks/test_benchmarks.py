@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ridgedist
+from tests.assertions import assert_below
 from tests.benchmarks import batched, looped, simulation
 from tests.benchmarks.__main__ import GROUPS, rows
 
@@ -24,4 +25,4 @@ def test_the_baselines_do_the_same_job(method):
             ((design, (level,)),) = study.designs
             ours = ridgedist.simulate(study).squeeze()[["mse", "mse_se"]].isel(estimator=slice(4))
             theirs = method.cell(design, level, 4000)["mse"][:4]
-            np.testing.assert_array_less(abs(ours.mse - theirs), 4 * np.sqrt(2) * ours.mse_se, name)
+            assert_below(abs(ours.mse - theirs), 4 * np.sqrt(2) * ours.mse_se, name)

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import ridgedist
 from ridgedist.cli import main
-from ridgedist.simulation.remote.clusterfile import read_cluster
-from ridgedist.simulation.remote.launch import job_script
-from ridgedist.simulation.remote.sizing import jobs_wanted, task_seconds, tasks_in_flight
-from ridgedist.simulation.schedulers import Placement
+from ridgedist.execution.cluster.clusterfile import read_cluster
+from ridgedist.execution.cluster.launch import job_script
+from ridgedist.execution.cluster.sizing import jobs_wanted, task_seconds, tasks_in_flight
+from ridgedist.execution.schedulers import Placement
 from tests.cluster.site import HERE
 
 ROOT = HERE.parents[1]
@@ -97,6 +97,6 @@ def test_no_more_is_asked_for_than_workers_allows_or_one_driver_can_feed(workers
 
 
 def test_dask_jobqueue_does_not_take_over_ctrl_c(site):
-    script = "import signal, ridgedist.simulation.remote.script; print(signal.getsignal(signal.SIGINT))"
+    script = "import signal, ridgedist.execution.cluster.script; print(signal.getsignal(signal.SIGINT))"
     assert "lambda" not in site.start(sys.executable, "-c", script).ends()
     assert getattr(signal.getsignal(signal.SIGINT), "__module__", "") != "dask_jobqueue.runner"

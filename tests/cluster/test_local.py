@@ -5,12 +5,12 @@ import sys
 import psutil
 
 import ridgedist
-from ridgedist.simulation.local import run_locally
+from ridgedist.execution.local import run_locally
 from tests.cluster.site import HERE, assert_same_bits, eventually, is_gone
 
 # The estimator sleeps, which leaves cores idle as the GIL does. The machine is given two, whatever it has.
 IN_PROCESSES = """
-import sys, ridgedist.cli, ridgedist.simulation.local as local
+import sys, ridgedist.cli, ridgedist.execution.local as local
 local.cpu_count = lambda: 2
 print("the script has begun", flush=True)
 ridgedist.cli.main(["run", "study.toml", "--workers", "2"])

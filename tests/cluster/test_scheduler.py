@@ -13,9 +13,9 @@ import xarray as xr
 from distributed import Security
 
 import ridgedist
-from ridgedist.simulation.remote import connect, feed
-from ridgedist.simulation.schedulers import Placement, choose_scheduler
-from ridgedist.simulation.simulate import run_study
+from ridgedist.execution.cluster import connect, feed
+from ridgedist.execution.schedulers import Placement, choose_scheduler
+from ridgedist.execution.simulate import run_study
 from tests.cluster.daskcluster import NO_RIDGEDIST, DaskCluster, tasks_held
 from tests.cluster.site import HERE, assert_same_bits, assert_true, eventually, study
 

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 import ridgedist
-from ridgedist.simulation.remote import jobs
-from ridgedist.simulation.remote.batch import Batch, Listed
-from ridgedist.simulation.remote.clusterfile import read_cluster
+from ridgedist.execution.cluster import jobs
+from ridgedist.execution.cluster.batch import Batch, Listed
+from ridgedist.execution.cluster.clusterfile import read_cluster
 from tests.cluster.site import assert_same_bits, eventually, is_gone, study
 
 # The commands that submit, list and cancel; what the first prints; and a list with 41 running, 42 queued and 43 over.

@@ -2,8 +2,8 @@
 
 import os
 
-from ridgedist.simulation import checkpoints
-from ridgedist.simulation.simulate import simulate
+from ridgedist.execution import checkpoints
+from ridgedist.execution.simulate import simulate
 
 
 def keep_saving(study, pace, store):

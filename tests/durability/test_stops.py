@@ -11,9 +11,9 @@ import pytest
 import xarray as xr
 
 import ridgedist
+from ridgedist.execution import checkpoints
 from ridgedist.results.status import status
 from ridgedist.results.store import Store
-from ridgedist.simulation import checkpoints
 from tests.cluster import rules
 from tests.cluster.site import REPLICATIONS, assert_same_bits, assert_true, eventually, study, unbroken
 from tests.durability.hurried import keep_saving

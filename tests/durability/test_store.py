@@ -69,7 +69,14 @@ def test_a_torn_journal_is_an_earlier_one(store, tmp_path, share, garbage):
     (tmp_path / "torn").write_bytes(data[: int(share * len(data))] + garbage)
 
     def records(state):
-        return [(cell, track.reach, track.spans[0].summary.tobytes()) for cell, _, track in state[1]] if state else []
+        return (
+            [
+                (cell, accumulator.replications_done, accumulator.spans[0].summary.tobytes())
+                for cell, _, accumulator in state[1]
+            ]
+            if state
+            else []
+        )
 
     kept = records(journal.read(tmp_path / "torn"))
     assert kept == records(journal.read(whole))[: len(kept)]

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from ridgedist import spectrum
 from ridgedist.formula.evaluate import evaluate
 from ridgedist.formula.parse import parse
-from ridgedist.generators.factors import spectra
-from ridgedist.generators.products import draw_rows
 from ridgedist.kernels.bartlett import bartlett
 from ridgedist.kernels.laws import Law
 from ridgedist.kernels.layout import LANES
 from ridgedist.kernels.machine import Machine
 from ridgedist.kernels.summary import summarise
 from ridgedist.moments import BATCHES, COUNT, M2, M3, MEAN, SUMS, WIDE, Span, collapse, push
+from ridgedist.shortcuts.factors import spectra
+from ridgedist.shortcuts.products import draw_rows
 
 quick = settings(derandomize=True, deadline=None, max_examples=200)
 

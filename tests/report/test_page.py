@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 import ridgedist
+from ridgedist.execution import chunk
 from ridgedist.report import html, plot, ranking, table
-from ridgedist.simulation import chunk
 from tests.report.made import LONE, by_hand
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import ridgedist
-from ridgedist.simulation import chunk
+from ridgedist.execution import chunk
 
 STUDY = {
     "seed": 3,
@@ -39,10 +39,10 @@ def computed(monkeypatch, store):
     counts, run = {}, chunk.run_chunk
 
     def counting(work):
-        for level in work.levels:
+        for level in work.cells:
             for estimator in work.analysis.estimators:
-                for measure in work.analysis.measures:
-                    key = level.cell, estimator.name, measure
+                for measure in (each.name for each in work.analysis.measures):
+                    key = level.key, estimator.name, measure
                     counts[key] = counts.get(key, 0) + work.stop - work.start
         return run(work)
 

@@ -5,6 +5,7 @@ from scipy.linalg import null_space, toeplitz
 from scipy.sparse import eye_array
 
 from ridgedist.transforms import optimal_weights
+from tests.assertions import assert_below
 
 DEFINE = {"fixed": {"k": 2.0}, "signed": {"k": "HKB * exp(sum(alpha) / (1 + sum(abs(alpha))))"}}
 ESTIMATORS = ["OLS", "HKB", "LW", "fixed", "signed"]
@@ -141,4 +142,4 @@ def losses(model, data):
 def assert_agrees(results, sample):
     """Within 4 combined standard errors: a true engine fails one comparison in 16,000."""
     error = np.sqrt(results.mse_se.values.ravel() ** 2 + sample.var(axis=0, ddof=1) / len(sample))
-    np.testing.assert_array_less(abs(results.mse.values.ravel() - sample.mean(axis=0)), 4 * error)
+    assert_below(abs(results.mse.values.ravel() - sample.mean(axis=0)), 4 * error)

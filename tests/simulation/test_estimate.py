@@ -3,11 +3,11 @@
 import pytest
 
 import ridgedist
+from ridgedist.execution import chunk
+from ridgedist.execution.driver import Driver
+from ridgedist.execution.embedded import run_embedded
+from ridgedist.execution.estimate import estimate
 from ridgedist.results.ledger import Ledger
-from ridgedist.simulation import chunk
-from ridgedist.simulation.driver import Driver
-from ridgedist.simulation.embedded import run_embedded
-from ridgedist.simulation.estimate import estimate
 from tests.simulation import plain
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ridgedist
+from tests.assertions import assert_below
 from tests.simulation import plain
 from tests.simulation.models import FALSE, MODELS, NORMAL
 
@@ -13,7 +14,7 @@ FIXED = ["OLS", "fixed"]
 
 def assert_exact(study):
     results = ridgedist.simulate(study).sel(estimator=FIXED)
-    np.testing.assert_array_less(abs(results.mse - results.mse_exact), 4 * results.mse_se)
+    assert_below(abs(results.mse - results.mse_exact), 4 * results.mse_se)
     return results
 
 
@@ -53,7 +54,7 @@ def test_both_risks_equal_the_dense_formulas(redraw):
 def test_the_paper_understates_the_risk_by_the_known_factor():
     results = ridgedist.simulate("experiments/roozbeh.toml").sel(estimator="OLS").squeeze()
     factor = 1 + 1 / (2 * results.difference)
-    np.testing.assert_array_less(abs(results.mse - factor * results.mse_nominal), 4 * results.mse_se)
+    assert_below(abs(results.mse - factor * results.mse_nominal), 4 * results.mse_se)
     np.testing.assert_allclose(results.mse_exact / results.mse_nominal, factor, rtol=1e-3)
 
 
@@ -72,7 +73,7 @@ def test_the_best_fixed_k_has_the_least_risk_and_the_best_k_beats_it():
         {"p": 4}, replications=20_000, estimators=[each.name for each in oracles], define=define, measures=RISKS
     )
     results = ridgedist.simulate(study).squeeze()
-    pooled, each = (results.sel(estimator=o.name) for o in sorted(oracles, key=lambda o: not o.is_fixed))
+    pooled, each = (results.sel(estimator=o.name) for o in sorted(oracles, key=lambda o: o.fixed_shrink is None))
     assert pooled.mse_exact.item() == pytest.approx(results.mse_exact.where(~results.oracle).min().item(), rel=2e-3)
     assert each.mse < results.mse.where(~results.oracle).min()
     assert not results.tied_with_best.where(results.oracle, False).any()

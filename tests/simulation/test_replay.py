@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ridgedist
-from ridgedist.generators.products import WIDE
+from ridgedist.shortcuts.products import WIDE
 from tests.estimators import reference
 from tests.simulation import plain
 from tests.simulation.models import DIRECTIONS, FALSE, LAST_HELD, LAWS, MODELS, NORMAL, OUTLIERS, TRUE

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ridgedist
-from ridgedist.simulation.simulate import run_study
+from ridgedist.execution.simulate import run_study
 from tests.simulation import plain
 from tests.simulation.models import MODELS
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import ridgedist
-from ridgedist.generators.fixed import Fixed
-from ridgedist.generators.redrawn import General
-from ridgedist.simulation import chunk
+from ridgedist.shortcuts.fixed import Fixed
+from ridgedist.shortcuts.redrawn import General
+from ridgedist.simulation import block as chunk
+from tests.assertions import assert_below
 from tests.simulation import plain
 from tests.simulation.models import FALSE, MODELS, NORMAL
 
@@ -24,7 +25,7 @@ def general(monkeypatch):
 
 
 def assert_same(first, second):
-    np.testing.assert_array_less(abs(first.mse - second.mse), 4 * np.hypot(first.mse_se, second.mse_se))
+    assert_below(abs(first.mse - second.mse), 4 * np.hypot(first.mse_se, second.mse_se))
 
 
 @pytest.mark.parametrize("name", MODELS)

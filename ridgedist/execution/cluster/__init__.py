@@ -1,0 +1,1 @@
+"""Running on a Dask scheduler, or in batch jobs."""

@@ -1,0 +1,133 @@
+"""Run an experiment."""
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from ridgedist.errors import at
+from ridgedist.execution.checkpoints import Checkpoints
+from ridgedist.execution.driver import Driver
+from ridgedist.execution.progress import Progress
+from ridgedist.execution.schedulers import Placement, choose_scheduler
+from ridgedist.execution.signals import Signals
+from ridgedist.execution.work import Work
+from ridgedist.experiment.load import Experiment, Source
+from ridgedist.results.dataset import to_dataset
+from ridgedist.results.growth import keep_only, reconcile
+from ridgedist.results.ledger import Ledger
+from ridgedist.results.manifest import Manifest, describe
+from ridgedist.results.store import Store, WriteError
+from ridgedist.simulation.block import route
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from ridgedist.execution.cluster.clusterfile import ClusterSource
+
+log = logging.getLogger("ridgedist")
+
+
+def simulate(
+    experiment: Source,
+    out: str | os.PathLike[str] | None = None,
+    replications: int | None = None,
+    workers: int | None = None,
+    client: "Client | None" = None,
+    overwrite: bool = False,
+    cluster: "ClusterSource | None" = None,
+    prune: bool = False,
+) -> xr.Dataset:
+    """Run a study, and return its results over (model, n, rho, sigma2, estimator).
+
+    Args:
+        experiment: the path of a TOML file, a dict with the same keys, or an Experiment.
+        out: a Zarr store to write. If it exists, only what it lacks is computed.
+        replications: in place of the experiment's own.
+        workers: the most cores to use, here or on a cluster; by default, all.
+        client: a `distributed.Client` to run on. Its cluster is left running.
+        overwrite: recompute stored results whose model, estimator or seed has changed, rather than refuse.
+        cluster: a cluster file's path, or a dict with the same keys, to run in batch jobs.
+        prune: delete stored results that the experiment no longer asks for.
+    """
+    study = Experiment.load(experiment, replications)
+    return run_study(study, choose_scheduler(Placement(workers, client, cluster)), out, overwrite, prune)
+
+
+def run_study(
+    experiment: Experiment,
+    schedule: Callable[[Work], None],
+    out: str | os.PathLike[str] | None,
+    overwrite: bool,
+    prune: bool = False,
+) -> xr.Dataset:
+    asked, signals = describe(experiment), Signals()
+    with ExitStack() as cleanup:
+        cleanup.enter_context(signals.caught())
+        cleanup.callback(route.cache_clear)
+        if out is None:
+            driver = Driver(experiment, Ledger())
+            _drive(driver, schedule, signals)
+            return to_dataset(asked, driver.ledger, complete=True)
+
+        store = Store(out)
+        cleanup.enter_context(store.locked())
+        manifest, ledger = resume(store, asked, overwrite)
+        if prune:
+            manifest = asked
+            keep_only(asked, ledger)
+        driver = Driver(experiment, ledger)
+        _say_what_is_stored(store, driver, manifest, asked)
+        checkpoints = Checkpoints(store, manifest, driver, signals)
+        driver.watchers.append(checkpoints)
+        try:
+            _drive(driver, schedule, signals)
+        except WriteError:
+            raise
+        except BaseException:
+            if driver.done:
+                checkpoints.publish()
+                log.warning("%s holds the work so far. The same command resumes it.", store.name)
+            raise
+        stored = checkpoints.publish()
+        signals.check()
+        return stored if _labels(manifest) == _labels(asked) else to_dataset(asked, ledger, complete=True)
+
+
+def resume(store: Store, asked: Manifest, overwrite: bool) -> tuple[Manifest, Ledger]:
+    """What the store will be of, and what it already has."""
+    state = store.read()
+    with at(store.name):
+        return reconcile(*state, asked, overwrite) if state else (asked, Ledger())
+
+
+def _labels(manifest: Manifest) -> tuple:
+    return list(manifest.models), manifest.grid, list(manifest.estimators), manifest.measures
+
+
+def _say_what_is_stored(store: Store, driver: Driver, manifest: Manifest, asked: Manifest) -> None:
+    most = driver.planner.most_stored
+    if most:
+        log.warning(
+            "%s: %s.",
+            store.name,
+            "nothing is left to compute" if driver.finished else "computing only what it lacks",
+        )
+    if most > asked.replications:
+        log.warning(f"It has up to {most:,} replications, not {asked.replications:,}. Results are at the stored count.")
+    if any(len(held) > len(wanted) for held, wanted in zip(_parts(manifest), _parts(asked), strict=True)):
+        log.warning("It also holds results that were not asked for this time. They are kept; --prune deletes them.")
+
+
+def _parts(manifest: Manifest) -> tuple:
+    return manifest.models, manifest.estimators, manifest.measures, *manifest.grid.values()
+
+
+def _drive(driver: Driver, schedule: Callable[[Work], None], signals: Signals) -> None:
+    with closing(Progress(driver)) as progress:
+        driver.watchers += [progress, lambda _: signals.check()]
+        if not driver.finished:
+            schedule(driver)

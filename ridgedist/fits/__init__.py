@@ -1,0 +1,1 @@
+"""Base fits: the unshrunk estimates, whose spectra the rules then shrink."""

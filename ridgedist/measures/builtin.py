@@ -1,0 +1,101 @@
+"""The measures that an experiment can name."""
+
+import numpy as np
+
+from ridgedist import spectrum
+from ridgedist.estimators.definition import NO_K
+from ridgedist.formula.primitives import Op
+from ridgedist.formula.tree import Node, combine, mapped, total
+from ridgedist.measures.measure import Measure, Subject
+from ridgedist.moments import MEAN, WIDE
+from ridgedist.spectrum import BASELINE_LOSS, LAM
+
+LOSS = "loss"  # the measure that every study has
+
+
+def _loss(subject: Subject) -> Node:
+    return subject.loss
+
+
+def _exact_risk(subject: Subject) -> Node:
+    shrink = subject.estimator.fixed_shrink
+    return NO_K if shrink is None else subject.with_outside(spectrum.risk(shrink))
+
+
+def _nominal_risk(subject: Subject) -> Node:
+    shrink = subject.estimator.fixed_shrink
+    return NO_K if shrink is None else spectrum.risk(shrink, spectrum.TRUE_ALPHA, spectrum.SIGMA2 / LAM)
+
+
+def _coefficient_errors(subject: Subject) -> Node:
+    inside = combine(spectrum.VECTORS, subject.error)
+    return inside - spectrum.OUTSIDE if subject.has_outside else inside
+
+
+def _bias_and_variance(summary: np.ndarray, mse: np.ndarray) -> dict[str, np.ndarray]:
+    squared_bias = np.where(np.isnan(mse), np.nan, (summary[..., MEAN] ** 2).sum(axis=-1))
+    return {"squared_bias": squared_bias, "variance": np.maximum(mse - squared_bias, 0)}
+
+
+def _prediction_error(subject: Subject) -> Node:
+    if not subject.has_outside:
+        return total(LAM * subject.error**2) / spectrum.N
+    return (total(LAM * (subject.error - spectrum.OUTSIDE_FITTED) ** 2) + spectrum.OUTSIDE_RSS) / spectrum.N
+
+
+def _beats_baseline(subject: Subject) -> Node:
+    nan_if_either_failed = (subject.loss + BASELINE_LOSS) * 0
+    return mapped(Op.LESS, subject.loss, BASELINE_LOSS) + nan_if_either_failed
+
+
+_ALL = (
+    Measure(LOSS, _loss, {}, fields=WIDE),  # `results.dataset` finishes it, with the comparisons
+    Measure(
+        "mse_exact",
+        _exact_risk,
+        {
+            "mse_exact": "true risk in closed form",
+            "mse_exact_se": "Monte Carlo standard error of mse_exact, from the draws of X and beta",
+        },
+    ),
+    Measure(
+        "mse_nominal",
+        _nominal_risk,
+        {
+            "mse_nominal": "risk by the papers' formula",
+            "mse_nominal_se": "Monte Carlo standard error of mse_nominal, from the draws of X and beta",
+        },
+    ),
+    Measure(
+        "bias",
+        _coefficient_errors,
+        {
+            "squared_bias": "squared bias, summed over the coefficients",
+            "variance": "variance, summed over the coefficients",
+            "bias": "bias of each coefficient",
+            "bias_se": "Monte Carlo standard error of bias",
+        },
+        per_coefficient=True,
+        further=_bias_and_variance,
+    ),
+    Measure(
+        "prediction_error",
+        _prediction_error,
+        {
+            "prediction_error": "mean squared error of the fitted values",
+            "prediction_error_se": "Monte Carlo standard error of prediction_error",
+        },
+    ),
+    Measure(
+        "beats_baseline",
+        _beats_baseline,
+        {
+            "beats_baseline": "share of replications with a smaller loss than the baseline's",
+            "beats_baseline_se": "Monte Carlo standard error of beats_baseline",
+        },
+    ),
+)
+MEASURES = {measure.name: measure for measure in _ALL}
+
+# Each name that an experiment's `measures` takes, with the measure that gives it.
+ASKED_AS = {name: measure.name for measure in _ALL for name in measure.variables if not name.endswith("_se")}

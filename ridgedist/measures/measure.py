@@ -1,0 +1,54 @@
+"""What a measure is: a formula for each replication, and a way to finish its summary into result variables."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ridgedist import spectrum
+from ridgedist.estimators.definition import Estimator
+from ridgedist.formula.tree import Node, total
+from ridgedist.moments import COUNT, MEAN, NARROW, standard_error
+
+
+class Subject(NamedTuple):
+    """What a measure's formula is about."""
+
+    estimator: Estimator
+    has_outside: bool  # whether a part of beta is at right angles to every eigenvector. See `spectrum.OUTSIDE`
+
+    @property
+    def error(self) -> Node:
+        """The estimate less the truth, in the eigenbasis."""
+        return self.estimator.estimate - spectrum.TRUE_ALPHA
+
+    @property
+    def loss(self) -> Node:
+        return self.with_outside(total(self.error**2))
+
+    def with_outside(self, squared_error: Node) -> Node:
+        """From a squared error within the eigenvectors' span to the whole one."""
+        return squared_error + spectrum.OUTSIDE_LOSS if self.has_outside else squared_error
+
+
+# From the summary (cell, estimator, component, field) and the MSE of the same replications, to variables by name.
+Finish = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    formula: Callable[[Subject], Node]
+    variables: Mapping[str, str] = field(compare=False)  # the result variables that it gives, with their long names
+    per_coefficient: bool = False
+    fields: int = NARROW  # of its summary
+    further: Finish | None = None  # gives the variables other than its mean and the mean's standard error
+
+    def finish(self, summary: np.ndarray, mse: np.ndarray) -> dict[str, np.ndarray]:
+        own = summary if self.per_coefficient else summary[:, :, 0]
+        mean = np.where(own[..., COUNT] > 0, own[..., MEAN], np.nan)
+        found = {self.name: mean, f"{self.name}_se": standard_error(own)}
+        if self.further:
+            found |= self.further(summary, mse)
+        return {name: found[name] for name in self.variables}

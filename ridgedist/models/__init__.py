@@ -1,0 +1,1 @@
+"""Models: how X, beta and y are drawn."""

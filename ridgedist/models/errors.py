@@ -1,0 +1,107 @@
+"""The laws of the errors, each with variance 1 (in the clean rows, or on average)."""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from ridgedist.kernels.laws import Law
+from ridgedist.models.predictors import outlying_rows
+
+
+class Errors(Struct, frozen=True, tag_field="kind"):
+    is_white: ClassVar[bool] = True  # E[e e'] = I
+
+    def law(self, n: int) -> Law:
+        return Law()
+
+    def mean(self, n: int) -> float:
+        return 0.0
+
+    def mean_square(self, n: int) -> float:
+        return 1.0
+
+    def quadratic(self, w: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        """E[(w'e)^2] for weights w (n, ...), given the standardised first predictor z, which broadcasts."""
+        return (w * w).sum(axis=0)
+
+
+class Normal(Errors, frozen=True, tag="normal"):
+    pass
+
+
+class StudentT(Errors, frozen=True, tag="t"):
+    df: Annotated[float, Meta(gt=2)]
+
+    def law(self, n: int) -> Law:
+        return Law(t_df=self.df)
+
+
+class Skewed(Errors, frozen=True, tag="skewed"):
+    """A centred gamma law. Skewness 2 is the exponential."""
+
+    skewness: Annotated[float, Meta(ge=-100, le=100)] = 2.0
+
+    def law(self, n: int) -> Law:
+        return Law(skewness=self.skewness if abs(self.skewness) > 1e-6 else 0.0)
+
+
+class Contaminated(Errors, frozen=True, tag="contaminated"):
+    """Normal, but with mean `shift` and standard deviation `scale` in a fraction of the rows."""
+
+    is_white: ClassVar[bool] = False
+
+    fraction: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+    scale: Annotated[float, Meta(ge=0)] = 10.0
+    shift: float = 0.0
+
+    def law(self, n: int) -> Law:
+        rows = float(outlying_rows(self.fraction, n))
+        return Law(outliers=rows, outlier_scale=self.scale, outlier_shift=self.shift)
+
+    def mean(self, n: int) -> float:
+        return outlying_rows(self.fraction, n) / n * self.shift
+
+    def mean_square(self, n: int) -> float:
+        return 1 + outlying_rows(self.fraction, n) / n * (self.scale**2 + self.shift**2 - 1)
+
+    def quadratic(self, w: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        n = len(w)
+        rows = outlying_rows(self.fraction, n)
+        shared = self.shift**2 * rows * (rows - 1) / (n * (n - 1))
+        return (self.mean_square(n) - shared) * (w * w).sum(axis=0) + shared * w.sum(axis=0) ** 2
+
+
+class Heteroscedastic(Errors, frozen=True, tag="heteroscedastic"):
+    """Normal, with variance 1 - strength + strength z^2."""
+
+    is_white: ClassVar[bool] = False
+
+    strength: Annotated[float, Meta(ge=0, le=1)] = 0.5
+
+    def law(self, n: int) -> Law:
+        return Law(strength=self.strength)
+
+    def variances(self, z: np.ndarray) -> np.ndarray:
+        return 1 - self.strength + self.strength * z * z
+
+    def quadratic(self, w: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        assert z is not None
+        return (w * w * self.variances(z)).sum(axis=0)
+
+
+class Autoregressive(Errors, frozen=True, tag="ar1"):
+    is_white: ClassVar[bool] = False
+
+    phi: Annotated[float, Meta(gt=-1, lt=1)]
+
+    def law(self, n: int) -> Law:
+        return Law(phi=self.phi)
+
+    def quadratic(self, w: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        n = len(w)
+        lagged = np.fft.irfft(np.abs(np.fft.rfft(w, 2 * n, axis=0)) ** 2, axis=0)[:n]
+        return 2 * np.tensordot(self.phi ** np.arange(n), lagged, 1) - lagged[0]
+
+
+KINDS = (Normal, StudentT, Skewed, Contaminated, Heteroscedastic, Autoregressive)

@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 import xarray as xr
 
-from ridgedist.experiment.load import MEASURES
+from ridgedist.measures.builtin import ASKED_AS
 from ridgedist.report import escape
 from ridgedist.report.grid import render, text_width, wrapped
 from ridgedist.report.layout import blocks
@@ -69,7 +69,7 @@ def after_run(results: xr.Dataset, store: str) -> str:
     name = escape.plain(shlex.quote(f"./{store}" if store.startswith("-") else store))
     lines = [wrapped(line, width) for line in cautions(view) or ["No entry is flagged, and none failed."]]
     lines.append(f"Stored in {escape.plain(store)}: {scope(view)}.")
-    if further := [measure for measure in MEASURES if measure in results]:
+    if further := [measure for measure in ASKED_AS if measure in results]:
         lines.append(wrapped(f"Also stored, for the option --measure of table and plot: {', '.join(further)}.", width))
     top = " --top 5" * (len(found.places) > _MOST_RANKED)
     lines.append(f"Next: ridgedist report {name}" + f", or ridgedist table {name}{top}" * (not is_small))

@@ -37,7 +37,7 @@ def command(store: Path, table: Path, every: bool, format: str, **options: Any) 
     A value counts as within if its gap is at most 3 of those plus one unit of its last printed digit.
     """
     from ridgedist.report.escape import plain
-    from ridgedist.report.published import gaps, gaps_table
+    from ridgedist.report.published.compare import gaps, gaps_table
 
     found = gaps(store, table, **options)
     click.echo(gaps_table(found, format, None if every else 20))

@@ -83,7 +83,8 @@ def command(file: Path, response: str, format: str, **given: Any) -> None:
     notes = [f"Rows dropped for missing values: {data.dropped}"] * given["drop_missing"]
     notes += [f"{name} gives no ordinary fit: {status}" for name, status in flagged(fit).items()]
     if given["trace"] or given["smooth_plot"]:
-        from ridgedist.report import figures, fit_plots
+        from ridgedist.report import fit_plots
+        from ridgedist.report.plots import figures
 
         for key, plot in (("smooth_plot", fit_plots.smooth_plot), ("trace", fit_plots.trace_plot)):
             if given[key]:

@@ -44,7 +44,7 @@ def command(store: Path, out: Path | None, kind: str, **options: Any) -> None:
     ridgedist plot study.zarr -x n --where sigma2=1 -o mse.pdf
     ridgedist plot study.zarr --kind winners -o winners.png
     """
-    from ridgedist.report.plots import plot
+    from ridgedist.report.plots.plot import plot
 
     out = out or Path(f"{store.resolve().stem}-{kind}.pdf")
     plot(store, kind, out=out, **options)

@@ -22,7 +22,7 @@ def command(store: Path, out: Path | None, **options: Any) -> None:
     \b
     ridgedist report study.zarr -o report.html --title "Ridge rules at n = 20" --where n=20
     """
-    from ridgedist.report.page import html
+    from ridgedist.report.page.html import html
 
     out = out or Path(f"{store.resolve().stem}.html")
     html(store, out, **options)

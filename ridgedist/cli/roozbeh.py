@@ -13,6 +13,6 @@ def command(seed: int | None, order: int, format: str) -> None:
     Like the printed table it shows one data set, drawn from the paper's design, so the last digits differ
     from the paper's. For the Monte Carlo study: ridgedist init roozbeh, then ridgedist run roozbeh.toml.
     """
-    from ridgedist.report.roozbeh import table_1
+    from ridgedist.report.tables.roozbeh import table_1
 
     click.echo(table_1(seed, order, format))

@@ -40,7 +40,7 @@ def command(store: Path, **options: Any) -> None:
     ridgedist table study.zarr --measure ratio --out ratios.tex
     ridgedist table study.zarr --summary
     """
-    from ridgedist.report.tables import table
+    from ridgedist.report.tables.table import table
 
     text = table(store, **options)
     click.echo(f"Wrote {options['out']}" if options["out"] else text, err=bool(options["out"]))

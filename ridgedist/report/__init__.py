@@ -4,14 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ridgedist.report.page import html as html
-    from ridgedist.report.plots import plot as plot
-    from ridgedist.report.published import compare as compare
+    from ridgedist.report.page.html import html as html
+    from ridgedist.report.plots.plot import plot as plot
+    from ridgedist.report.published.compare import compare as compare
     from ridgedist.report.ranks import ranking as ranking
-    from ridgedist.report.tables import table as table
+    from ridgedist.report.tables.table import table as table
 
 # Imported on first use, so that a table never waits for matplotlib.
-_HOMES = {"compare": "published", "html": "page", "plot": "plots", "ranking": "ranks", "table": "tables"}
+_HOMES = {
+    "compare": "published.compare",
+    "html": "page.html",
+    "plot": "plots.plot",
+    "ranking": "ranks",
+    "table": "tables.table",
+}
 
 __all__ = ["compare", "html", "plot", "ranking", "table"]
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from ridgedist.errors import InputError
 from ridgedist.fitting.prediction import ridge_trace
-from ridgedist.report.figures import label, look, new_figure, style
 from ridgedist.report.fits import flagged
+from ridgedist.report.plots.figures import label, look, new_figure, style
 
 _NAMED = 16  # lines in a legend
 _MARKED = 150  # values of k on a trace

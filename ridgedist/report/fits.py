@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from ridgedist.fitting.estimates import OK
-from ridgedist.report.grid import Cell, Grid, Number, render
+from ridgedist.report.tables.render import Cell, Grid, Number, render
 
 if TYPE_CHECKING:
     import numpy as np

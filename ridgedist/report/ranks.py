@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from ridgedist.report.grid import Cell, Grid, Number
 from ridgedist.report.selection import Names, Where, selected
+from ridgedist.report.tables.render import Cell, Grid, Number
 from ridgedist.report.view import Results, View
 from ridgedist.wording import counted
 

@@ -7,9 +7,9 @@ import xarray as xr
 
 from ridgedist.measures.builtin import ASKED_AS
 from ridgedist.report import escape
-from ridgedist.report.grid import render, text_width, wrapped
-from ridgedist.report.layout import blocks
 from ridgedist.report.ranks import ranking_grid, standings
+from ridgedist.report.tables.blocks import blocks
+from ridgedist.report.tables.render import render, text_width, wrapped
 from ridgedist.report.view import View, view_of
 from ridgedist.wording import counted
 

@@ -17,7 +17,7 @@ from matplotlib import pyplot
 
 import ridgedist
 from ridgedist import report
-from ridgedist.report.figures import encode
+from ridgedist.report.plots.figures import encode
 from tests.benchmarks.timing import Wall, user_environment
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"

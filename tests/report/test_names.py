@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ridgedist.report import escape, html, plot, table
-from ridgedist.report.figures import encode
+from ridgedist.report.plots.figures import encode
 from tests.report.made import HOSTILE, by_hand, command
 
 

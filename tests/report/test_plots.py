@@ -10,7 +10,7 @@ from PIL import Image
 
 import ridgedist
 from ridgedist.report import plot
-from ridgedist.report.figures import encode, look
+from ridgedist.report.plots.figures import encode, look
 from tests.report.made import by_hand
 
 

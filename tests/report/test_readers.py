@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 import ridgedist
-from ridgedist.report import compare, html, methods, table
-from ridgedist.report.published import gaps_table
+from ridgedist.report import compare, html, table
+from ridgedist.report.page import methods
+from ridgedist.report.published.compare import gaps_table
 from ridgedist.report.view import view_of
 from tests.report.browser import chromium
 from tests.report.made import EXPERIMENTS, HOSTILE, by_hand

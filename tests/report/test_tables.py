@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import ridgedist
 from ridgedist.report import ranking, table
-from ridgedist.report.layout import rounded
 from ridgedist.report.summary import after_run
+from ridgedist.report.tables.blocks import rounded
 from tests.report.made import by_hand
 
 

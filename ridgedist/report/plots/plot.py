@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ridgedist.errors import InputError, unknown
-from ridgedist.report.curves import against_factor, against_k, sweeps
-from ridgedist.report.figures import DPI, image_format, save, style
-from ridgedist.report.layout import check_measure
-from ridgedist.report.overview import dots, nested_loop, winners
+from ridgedist.report.plots.curves import against_factor, against_k, sweeps
+from ridgedist.report.plots.figures import DPI, image_format, save, style
+from ridgedist.report.plots.overview import dots, nested_loop, winners
 from ridgedist.report.selection import Names, Where, about, coordinate, selected
+from ridgedist.report.tables.blocks import check_measure
 from ridgedist.report.view import Results, View
 
 _KINDS = ("lines", "nested", "winners")

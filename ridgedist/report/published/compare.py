@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from ridgedist.errors import InputError
-from ridgedist.report.grid import Cell, Grid, Number, render
-from ridgedist.report.layout import rounded
-from ridgedist.report.matching import match
+from ridgedist.report.published.matching import match
 from ridgedist.report.selection import Where, selected
+from ridgedist.report.tables.blocks import rounded
+from ridgedist.report.tables.render import Cell, Grid, Number, render
 from ridgedist.report.view import Results, written
 from ridgedist.tabular import read_table
 from ridgedist.wording import counted

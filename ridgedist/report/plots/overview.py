@@ -11,10 +11,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ridgedist.report import series
-from ridgedist.report.figures import COLOURS, folded_label, label, new_figure
-from ridgedist.report.layout import measure_title
-from ridgedist.report.series import WIDTH, Series
+from ridgedist.report.plots import series
+from ridgedist.report.plots.figures import COLOURS, folded_label, label, new_figure
+from ridgedist.report.plots.series import WIDTH, Series
+from ridgedist.report.tables.blocks import measure_title
 from ridgedist.report.view import View, symbol
 from ridgedist.wording import counted
 

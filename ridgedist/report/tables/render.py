@@ -1,15 +1,17 @@
 """The one renderer of tables: to text, Markdown, LaTeX, CSV and HTML."""
 
+import csv
+import io
 import math
 import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ridgedist.errors import unknown
 from ridgedist.report import escape
@@ -280,27 +282,21 @@ def _latex(grid: Grid) -> str:
 
 
 def _csv(grid: Grid) -> str:
-    @cache
-    def text(cell: str) -> str:
-        cell = escape.spreadsheet(cell)
-        # Spreadsheets in many countries split at semicolons, which could lay a formula bare.
-        return '"' + cell.replace('"', '""') + '"' if re.search('[",;]', cell) else cell
+    as_text = cache(escape.spreadsheet)
 
-    def written(cell: Cell) -> str:
+    def field(cell: Cell) -> str | float | None:
         if isinstance(cell, str):
-            return text(cell)
-        return cell.value if isinstance(cell, Number) else "" if cell is None or cell != cell else str(cell)
+            return as_text(cell)
+        if isinstance(cell, Number):
+            return cell.value
+        return cell if cell == cell else None  # NaN is blank
 
-    def column(cells: Sequence[Any]) -> Iterable[str]:
-        kinds = set(map(type, cells))
-        if kinds == {float}:
-            return [repr(cell) if cell == cell else "" for cell in cells]
-        if kinds in ({str}, {int}, {bool}):  # few distinct values
-            return map({cell: written(cell) for cell in set(cells)}.__getitem__, cells)
-        return map(written, cells)
-
-    rows = zip(*map(column, zip(*grid.rows, strict=True)), strict=True)
-    return "\n".join(map(",".join, [map(text, grid.header), *rows]))
+    rows = [list(map(field, row)) for row in (grid.header, *grid.rows)]
+    # Spreadsheets in many countries split at semicolons, which could expose a formula in unquoted text.
+    has_semicolon = any(isinstance(cell, str) and ";" in cell for row in rows for cell in row)
+    file = io.StringIO()
+    csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL if has_semicolon else csv.QUOTE_MINIMAL).writerows(rows)
+    return file.getvalue().removesuffix("\n")
 
 
 def _html(grid: Grid, notes: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgedist import risk
 from ridgedist.experiment.load import Experiment
-from ridgedist.report.grid import Grid, Number, render
+from ridgedist.report.tables.render import Grid, Number, render
 from ridgedist.simulation.replay import replay
 from ridgedist.templates import shipped
 

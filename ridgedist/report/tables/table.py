@@ -7,10 +7,10 @@ import numpy as np
 
 from ridgedist.errors import InputError
 from ridgedist.report.files import write
-from ridgedist.report.grid import Grid, render
-from ridgedist.report.layout import blocks, check_measure
 from ridgedist.report.ranks import leaders, ranking_grid, standings
 from ridgedist.report.selection import Names, Where, about, selected
+from ridgedist.report.tables.blocks import blocks, check_measure
+from ridgedist.report.tables.render import Grid, render
 from ridgedist.report.view import Results, View
 from ridgedist.results.variables import LONG_NAMES
 

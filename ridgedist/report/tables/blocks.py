@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgedist.errors import InputError, unknown
 from ridgedist.measures.builtin import ASKED_AS
-from ridgedist.report.grid import Cell, Grid, Number
+from ridgedist.report.tables.render import Cell, Grid, Number
 from ridgedist.report.view import View, described, symbol, written
 
 _MOST_ACROSS = 12  # estimators; more of them go down the page

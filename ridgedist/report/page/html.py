@@ -13,16 +13,17 @@ from matplotlib.figure import Figure
 
 from ridgedist.errors import InputError
 from ridgedist.formula.latex import mathml
-from ridgedist.report import escape, methods
-from ridgedist.report.curves import against_factor, against_k, sweeps
-from ridgedist.report.figures import encode, style
+from ridgedist.report import escape
 from ridgedist.report.files import write
-from ridgedist.report.grid import render
-from ridgedist.report.layout import blocks, measure_title
-from ridgedist.report.overview import dots, nested_loop, winners
+from ridgedist.report.page import methods
+from ridgedist.report.plots.curves import against_factor, against_k, sweeps
+from ridgedist.report.plots.figures import encode, style
+from ridgedist.report.plots.overview import dots, nested_loop, winners
 from ridgedist.report.ranks import Standings, ranking_grid, standings, times
 from ridgedist.report.selection import Names, Where, selected
 from ridgedist.report.summary import cautions, scope
+from ridgedist.report.tables.blocks import blocks, measure_title
+from ridgedist.report.tables.render import render
 from ridgedist.report.view import Results, View, symbol
 from ridgedist.wording import counted
 

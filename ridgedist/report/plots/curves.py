@@ -15,11 +15,11 @@ from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from ridgedist.errors import InputError
 from ridgedist.estimators.definition import formulas
-from ridgedist.report import series
-from ridgedist.report.figures import folded_label, label, look, new_figure
-from ridgedist.report.layout import measure_title
+from ridgedist.report.plots import series
+from ridgedist.report.plots.figures import folded_label, label, look, new_figure
+from ridgedist.report.plots.series import WIDTH, Series
 from ridgedist.report.selection import coordinates
-from ridgedist.report.series import WIDTH, Series
+from ridgedist.report.tables.blocks import measure_title
 from ridgedist.report.view import View, symbol, written
 
 _MOST_PANELS = 36

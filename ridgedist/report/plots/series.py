@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
-from ridgedist.report.figures import COLOURS, folded_label, label, look
-from ridgedist.report.layout import errors_of, heavy_in, measure_title
+from ridgedist.report.plots.figures import COLOURS, folded_label, label, look
 from ridgedist.report.ranks import own_rules, standings
+from ridgedist.report.tables.blocks import errors_of, heavy_in, measure_title
 from ridgedist.report.view import View, described, written
 from ridgedist.wording import counted
 

@@ -103,6 +103,38 @@ def sizes(n: int, p: int, predictors: int, intercept: bool) -> dict[Node, np.nda
     return {node: np.array(count, float, ndmin=2) for node, count in counts.items()} | {INDEX: index}
 
 
+def values(
+    lam: np.ndarray,
+    alpha: np.ndarray,
+    rss: np.ndarray | float,
+    df: np.ndarray | float,
+    *,
+    n: int,
+    intercept: bool,
+    vectors: np.ndarray | None,
+    origin: np.ndarray | None = None,
+) -> dict[Node, np.ndarray]:
+    """The value of every symbol that a rule may see, for a batch of data sets.
+
+    lam and alpha are (p, batch); rss and df (batch,); vectors (p, predictors, batch); origin (predictors, batch),
+    and 0 if not given. Any batch may be 1. Without `vectors`, formulas cannot use beta or vif.
+    """
+    p = len(lam)
+    predictors = p if vectors is None else vectors.shape[1]
+    found = sizes(n, p, predictors, intercept) | {LAM: lam, ALPHA: alpha}
+    found |= {RSS: np.array(rss, float, ndmin=2), DF: np.array(df, float, ndmin=2)}
+    if vectors is not None:
+        found[VECTORS] = vectors.reshape(p * predictors, -1)
+        found[ORIGIN] = np.zeros((predictors, 1)) if origin is None else origin
+    return found
+
+
+def oracle_values(truth: np.ndarray, sigma2: np.ndarray | float, lam: np.ndarray) -> dict[Node, np.ndarray]:
+    """What an oracle may see, where alpha is unbiased and has the variance sigma2 / lam."""
+    sigma2 = np.array(sigma2, float, ndmin=2)
+    return {TRUE_ALPHA: truth, MEAN_ALPHA: truth, SIGMA2: sigma2, VAR_ALPHA: sigma2 / lam}
+
+
 def signs(vectors: np.ndarray) -> np.ndarray:
     """The sign that makes the last non-zero component of each unit column positive. Rounding counts as 0."""
     last = vectors.shape[-2] - 1 - np.argmax(np.abs(vectors[..., ::-1, :]) > 1e-12, axis=-2, keepdims=True)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ridgedist.errors import InputError
+from ridgedist.wording import counted
 
 Scale = Literal["none", "unit-length", "unit-sd", "unit-sd-n"]
 MAX_ORDER = 200
@@ -68,6 +69,18 @@ def difference_transposed(rows: np.ndarray, weights: Sequence[float]) -> np.ndar
     """D' times `rows`, along the first axis."""
     order = len(weights) - 1
     return difference(np.pad(rows, [(order, order)] + [(0, 0)] * (rows.ndim - 1)), weights[::-1])
+
+
+def check_rows(n: int, free: int, intercept: bool, order: int, dropped: int = 0) -> None:
+    """Least squares and its s2 need a row more than the free coefficients, the intercept and differencing take."""
+    needed = free + (order or intercept) + 1
+    if n < needed:
+        also = f" and difference of order {order}" if order else " and an intercept" if intercept else ""
+        after = f" after dropping {dropped}" if dropped else ""
+        raise InputError(
+            f"n = {n}{after} is too small: {counted(free, 'free coefficient')}{also} take at least {needed} rows. "
+            "Use more rows, or fewer predictors"
+        )
 
 
 @dataclass(frozen=True)

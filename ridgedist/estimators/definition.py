@@ -14,6 +14,7 @@ import numpy as np
 from ridgedist import spectrum
 from ridgedist.errors import InputError, at, unknown
 from ridgedist.estimators.functions import Function, load_function
+from ridgedist.estimators.regressors import is_regressor
 from ridgedist.formula.parse import CONSTANTS, FUNCTIONS, parse
 from ridgedist.formula.tree import Axis, Node, number, ordered
 
@@ -25,15 +26,17 @@ NO_K = number(math.nan)
 _SETTINGS: dict[str, type] = {
     "about": str,
     "aliases": list,
+    "arguments": dict,
     "checked": str,
     "family": str,
     "min_p": int,
     "oracle": bool,
     "pooled": bool,
     "returns": str,
+    "robust": bool,
     "source": str,
 }
-_KINDS = {str: "text in quotes", list: "a list", int: "a whole number", bool: "true or false"}
+_KINDS = {str: "text in quotes", list: "a list", int: "a whole number", bool: "true or false", dict: "a table"}
 _KEYS = ("k", "shrink", "minimize", "function", *_SETTINGS)
 _RESERVED = {*spectrum.NAMES, *spectrum.ORACLE_NAMES, *FUNCTIONS, *CONSTANTS, "press"}
 
@@ -47,9 +50,19 @@ class Estimator:
     k: Node  # NO_K where there is none
     shrink: Node | None  # None where a function returns the coefficients
     estimate: Node
-    parameters: Mapping[str, Node]  # named formulas other than k and shrink
     functions: tuple[Function, ...]  # its own, and those of estimators that it refers to
     min_p: int
+    base: Any = None  # None is the model's own base fit
+
+    @property
+    def fit(self) -> str | None:
+        """The name of its base fit, unless that is the model's own."""
+        return self.definition.get("fit")
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether one wild error leaves its loss bounded, by its base fit or by its definition's word."""
+        return self.definition.get("robust", False) or (self.base is not None and self.base.is_robust)
 
     @property
     def oracle(self) -> bool:
@@ -172,7 +185,7 @@ class Definitions:
 
 def _checked(written: Any) -> dict[str, Any]:
     if not isinstance(written, Mapping):
-        written = {"function" if callable(written) else "k": written}
+        written = {"function" if callable(written) or is_regressor(written) else "k": written}
     table = {key: _plain(value) for key, value in written.items()}
     for key, value in table.items():
         if key in _SETTINGS and type(value) is not _SETTINGS[key]:
@@ -181,7 +194,7 @@ def _checked(written: Any) -> dict[str, Any]:
             raise InputError(f"{key}: this name already has a meaning in formulas. Choose another")
     if not all(isinstance(alias, str) for alias in table.get("aliases", ())):
         raise InputError("aliases: expected a list of names in quotes")
-    for key, needed in (("returns", "function"), ("pooled", "minimize")):
+    for key, needed in (("returns", "function"), ("arguments", "function"), ("pooled", "minimize")):
         if table.get(key) and needed not in table:
             raise InputError(f"{key}: it has no meaning without {needed}. Leave it out")
     return table
@@ -288,7 +301,8 @@ class _Scope(Mapping[str, Node]):
             self.nodes = {"k": self._search()}
         elif "function" in self.own:
             with at("function"):
-                functions.append(load_function(self.own.pop("function"), self.table.get("returns"), self.folder))
+                returns, arguments = self.table.get("returns"), self.table.get("arguments")
+                functions.append(load_function(self.own.pop("function"), returns, self.folder, arguments))
             self.nodes[functions[0].returns] = functions[0].node
             if functions[0].returns != "k" and "shrink" in self.table:
                 raise InputError(f"shrink: the function already returns the {functions[0].returns}")
@@ -305,7 +319,6 @@ class _Scope(Mapping[str, Node]):
             k=k,
             shrink=shrink,
             estimate=self.nodes["coefficients"] if shrink is None else shrink * spectrum.ALPHA,
-            parameters={key: node for key, node in self.nodes.items() if key in self.own and key not in _KEYS},
             functions=tuple(dict.fromkeys(functions)),
             min_p=max([self.table.get("min_p", 1), *(other.min_p for other in self.referred)]),
         )

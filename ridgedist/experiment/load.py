@@ -23,6 +23,7 @@ from ridgedist.models.design import Design, solutions
 MAX_REPLICATIONS = 10**11
 MAX_ENTRIES = 5_000_000  # cells times estimators
 
+CRITERIA = ("mse", "geometric_mean_loss", "median_loss", "prediction_error", "test_error")
 _KEYS = (
     "seed",
     "replications",
@@ -30,6 +31,7 @@ _KEYS = (
     "estimators",
     "baseline",
     "measures",
+    "criterion",
     "grid",
     "models",
     "define",
@@ -46,6 +48,7 @@ class Experiment:
     estimators: tuple[Estimator, ...] = field(repr=False)
     baseline: str
     measures: tuple[str, ...]
+    criterion: str | None  # None leaves it to the results: mse, unless that is infinite by theory
     grid: Grid
     models: dict[str, Resolved] = field(repr=False)
     designs: list[tuple[Design, list[Cell]]] = field(repr=False)
@@ -92,6 +95,10 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
     asked = read("measures", [], list[str] | str, "a list of names")
     with at("measures"):
         measures = {ASKED_AS[choice(name, ASKED_AS)] for name in ([asked] if isinstance(asked, str) else asked)}
+    with at("criterion"):
+        criterion = choice(document["criterion"], CRITERIA) if "criterion" in document else None
+    if criterion in ASKED_AS:
+        measures.add(ASKED_AS[criterion])
     with at("define"):
         define = table(document.get("define", {}))
 
@@ -110,6 +117,7 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
         estimators=estimators,
         baseline=_baseline(read("baseline", None, str, "an estimator's name"), estimators),
         measures=tuple(sorted(measures)),
+        criterion=criterion,
         grid=grid,
         models=models,
         designs=found,

@@ -12,6 +12,11 @@ from ridgedist.models.predictors import outlying_rows
 class Errors(Struct, frozen=True, tag_field="kind"):
     is_white: ClassVar[bool] = True  # E[e e'] = I
 
+    @property
+    def moments(self) -> float:
+        """The order from which the law's moments are infinite."""
+        return np.inf
+
     def law(self, n: int) -> Law:
         return Law()
 
@@ -32,6 +37,10 @@ class Normal(Errors, frozen=True, tag="normal"):
 
 class StudentT(Errors, frozen=True, tag="t"):
     df: Annotated[float, Meta(gt=2)]
+
+    @property
+    def moments(self) -> float:
+        return self.df
 
     def law(self, n: int) -> Law:
         return Law(t_df=self.df)

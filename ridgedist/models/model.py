@@ -1,6 +1,6 @@
 """A model: how X, beta and y are made, and how they are analysed."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ class Restriction(Struct, frozen=True):
     r: tuple[float, ...] | None = None  # None is the true R beta
 
 
-class Model(Struct, frozen=True, kw_only=True, cache_hash=True):
+class Model(Struct, frozen=True, kw_only=True, cache_hash=True, omit_defaults=True):
     """A model's keys, checked and with formulas parsed. Equal models give equal results."""
 
     p: int
@@ -34,3 +34,7 @@ class Model(Struct, frozen=True, kw_only=True, cache_hash=True):
     smooth: Node | None
     difference: tuple[float, ...]  # the weights; (1.0,) without differencing
     restriction: Restriction | None
+
+    # A new key needs a default, which leaves it out of the fingerprint, so that stored studies still grow.
+    family: Any = None  # None is the normal family. Otherwise a Family, which has a `name`
+    fit: Any = None  # the base fit of a bare rule, if that is not least squares or maximum likelihood

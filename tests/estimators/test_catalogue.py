@@ -39,7 +39,7 @@ def test_hald_values(name, k):
 
 @pytest.mark.parametrize(("name", "d"), [("Liu", -1.472183), ("Liu_mm", -5.915243)])
 def test_hald_values_of_liu(name, d):
-    node = select(name, {}, 4)[0].parameters["d"]
+    node = select([], {"d": {"k": catalogue().tables[name]["d"], "shrink": "k"}}, 4)[0].k
     assert evaluate([node], reduce(X, Y, True, df=9)[0])[0] == pytest.approx(d, abs=5e-7)
 
 

@@ -39,6 +39,7 @@ DEFAULTS: dict[str, Any] = {
     "difference": None,
     "restriction": None,
 }
+_FIELDS = msgspec.structs.fields(Model)
 
 
 class Resolved(NamedTuple):
@@ -75,9 +76,10 @@ def resolve_models(tables: Any, folder: Path) -> dict[str, Resolved]:
 
 
 def fingerprint(model: Model) -> str:
-    """Changes with anything that changes the model's results. Computed weights agree only to rounding."""
-    rounded = msgspec.structs.replace(model, difference=tuple(round(weight, 10) for weight in model.difference))
-    return blake2b(msgspec.msgpack.encode(rounded, enc_hook=lambda node: node.digest), digest_size=12).hexdigest()
+    """Changes with anything that changes the model's results, and not with a new key that is at its default."""
+    keys = {each.name: value for each in _FIELDS if (value := getattr(model, each.name)) != each.default}
+    keys["difference"] = tuple(round(weight, 10) for weight in model.difference)  # they agree only to rounding
+    return blake2b(msgspec.msgpack.encode(keys, enc_hook=lambda node: node.digest), digest_size=12).hexdigest()
 
 
 def _is_swept(value: Any) -> bool:

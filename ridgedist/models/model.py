@@ -17,7 +17,7 @@ class Restriction(Struct, frozen=True):
     r: tuple[float, ...] | None = None  # None is the true R beta
 
 
-class Model(Struct, frozen=True, kw_only=True, cache_hash=True, omit_defaults=True):
+class Model(Struct, frozen=True, kw_only=True, cache_hash=True):
     """A model's keys, checked and with formulas parsed. Equal models give equal results."""
 
     p: int

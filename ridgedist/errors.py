@@ -1,6 +1,6 @@
 """The errors that users are meant to read."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -20,6 +20,12 @@ def at(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+def some(items: Sequence[str], separator: str = ", ", most: int = 8) -> str:
+    """The first items, for a message, and how many more there are."""
+    rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return separator.join([*items[:most], *rest])
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

@@ -24,7 +24,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--tls-cert", type=_PATH, metavar="FILE", help="Your certificate for that scheduler.")
 @click.option("--tls-key", type=_PATH, metavar="FILE", help="Its key, unless that is in the same file.")
 @click.option("--dashboard", is_flag=True, help="Serve Dask's dashboard on 127.0.0.1, open to this machine's users.")
-@click.option("--dry-run", is_flag=True, help="Only print the job script, the number of tasks and the CPU time.")
+@click.option("--dry-run", is_flag=True, help="Only print the job script, the CPU time and what would be deleted.")
 def command(experiment: Path, out: Path | None, **options: Any) -> None:
     """Run the study in the TOML file EXPERIMENT, print its results and store them.
 
@@ -59,7 +59,7 @@ def _run(
     if dry_run:
         from ridgedist.execution.rehearsal import rehearse
 
-        return rehearse(study, Placement(**place), out, overwrite)
+        return rehearse(study, Placement(**place), out, overwrite, prune)
     results = run_study(study, choose_scheduler(Placement(**place)), out, overwrite, prune)
 
     from ridgedist.report.summary import after_run

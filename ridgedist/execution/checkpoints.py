@@ -6,8 +6,7 @@ import xarray as xr
 
 from ridgedist.execution.driver import Driver
 from ridgedist.execution.signals import Signals
-from ridgedist.results.dataset import to_dataset
-from ridgedist.results.manifest import Manifest
+from ridgedist.results.contents import Contents
 from ridgedist.results.store import Store
 
 _CHECKPOINT_SECONDS = 1.5
@@ -17,8 +16,8 @@ _PUBLISHING_SHARE = 0.01  # of the time, at most
 class Checkpoints:
     """Appends to the journal often, and publishes the whole store as often as is cheap."""
 
-    def __init__(self, store: Store, manifest: Manifest, driver: Driver, signals: Signals) -> None:
-        self._store, self._manifest, self._driver, self._signals = store, manifest, driver, signals
+    def __init__(self, store: Store, held: Contents, driver: Driver, signals: Signals) -> None:
+        self._store, self._held, self._driver, self._signals = store, held, driver, signals
         self._checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
         self._publish_at = 0.0  # first of all, so that the journal has this run's manifest and no torn end
 
@@ -44,6 +43,4 @@ class Checkpoints:
             complete = self._driver.finished and all(
                 accumulator.replications_done >= accumulator.goal for _, _, accumulator in ledger
             )
-            dataset = to_dataset(self._manifest, ledger, complete)
-            self._store.publish(self._manifest, ledger, dataset)
-        return dataset
+            return self._store.publish(self._held, complete)

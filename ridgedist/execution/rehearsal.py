@@ -9,14 +9,16 @@ from ridgedist.execution.cluster.sizing import jobs_wanted, task_seconds
 from ridgedist.execution.estimate import estimate
 from ridgedist.execution.progress import duration
 from ridgedist.execution.schedulers import Placement
-from ridgedist.execution.simulate import resume
 from ridgedist.experiment.load import Experiment
+from ridgedist.results.growth import resume
 from ridgedist.results.manifest import describe
 from ridgedist.results.store import Store
 from ridgedist.wording import counted
 
 
-def rehearse(experiment: Experiment, placement: Placement, out: str | os.PathLike[str], overwrite: bool) -> str:
+def rehearse(
+    experiment: Experiment, placement: Placement, out: str | os.PathLike[str], overwrite: bool, prune: bool = False
+) -> str:
     placement = placement.checked()
     cluster = None if placement.cluster is None else placement.batch_cluster()
     lines = []
@@ -24,13 +26,13 @@ def rehearse(experiment: Experiment, placement: Placement, out: str | os.PathLik
         from ridgedist.execution.cluster.launch import job_script
 
         lines += [job_script(cluster)]
-    _, ledger = resume(Store(out), describe(experiment), overwrite)
-    seconds = estimate(experiment, ledger)
+    held = resume(Store(out), describe(experiment), overwrite, prune, dry_run=True)
+    seconds = estimate(experiment, held.ledger)
     about = "at most about" if experiment.precision else "about"
     size = [
         counted(experiment.cells, "cell"),
         counted(len(experiment.estimators), "estimator"),
-        "up to " * bool(experiment.precision) + counted(experiment.replications, "replication"),
+        ("up to " if experiment.precision else "") + counted(experiment.replications, "replication"),
     ]
     lines += [f"Study:     {', '.join(size)}"]
     if not seconds:

@@ -4,11 +4,11 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from ridgedist.errors import at
 from ridgedist.execution.checkpoints import Checkpoints
 from ridgedist.execution.driver import Driver
 from ridgedist.execution.progress import Progress
@@ -17,7 +17,7 @@ from ridgedist.execution.signals import Signals
 from ridgedist.execution.work import Work
 from ridgedist.experiment.load import Experiment, Source
 from ridgedist.results.dataset import to_dataset
-from ridgedist.results.growth import keep_only, reconcile
+from ridgedist.results.growth import resume
 from ridgedist.results.ledger import Ledger
 from ridgedist.results.manifest import Manifest, describe
 from ridgedist.results.store import Store, WriteError
@@ -75,13 +75,10 @@ def run_study(
 
         store = Store(out)
         cleanup.enter_context(store.locked())
-        manifest, ledger = resume(store, asked, overwrite)
-        if prune:
-            manifest = asked
-            keep_only(asked, ledger)
-        driver = Driver(experiment, ledger)
-        _say_what_is_stored(store, driver, manifest, asked)
-        checkpoints = Checkpoints(store, manifest, driver, signals)
+        held = resume(store, asked, overwrite, prune)
+        driver = Driver(experiment, held.ledger)
+        _say_what_is_stored(store, driver, held.manifest, asked)
+        checkpoints = Checkpoints(store, held, driver, signals)
         driver.watchers.append(checkpoints)
         try:
             _drive(driver, schedule, signals)
@@ -94,14 +91,9 @@ def run_study(
             raise
         stored = checkpoints.publish()
         signals.check()
-        return stored if _labels(manifest) == _labels(asked) else to_dataset(asked, ledger, complete=True)
-
-
-def resume(store: Store, asked: Manifest, overwrite: bool) -> tuple[Manifest, Ledger]:
-    """What the store will be of, and what it already has."""
-    state = store.read()
-    with at(store.name):
-        return reconcile(*state, asked, overwrite) if state else (asked, Ledger())
+        if _labels(held.manifest) == _labels(asked):
+            return stored
+        return replace(held, manifest=asked).dataset(complete=True)[0]
 
 
 def _labels(manifest: Manifest) -> tuple:

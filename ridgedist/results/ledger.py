@@ -1,6 +1,6 @@
 """The summaries behind the results, from which a study is resumed or grown."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +33,10 @@ class Accumulator(NamedTuple):
 class Ledger:
     """Accumulators by cell and measure. No estimator is in two accumulators of one key."""
 
-    def __init__(self) -> None:
+    def __init__(self, records: Iterable[tuple[CellKey, str, Accumulator]] = ()) -> None:
         self._accumulators: dict[tuple[CellKey, str], list[Accumulator]] = {}
+        for record in records:
+            self.put(*record)
 
     def __iter__(self) -> Iterator[tuple[CellKey, str, Accumulator]]:
         return (

@@ -17,7 +17,7 @@ from ridgedist.formula.tree import Axis
 from ridgedist.models.design import Design
 from ridgedist.results.tails import keeps_noise
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DRAWS_VERSION = 1  # raise it with any change to what a seed draws
 
 

@@ -2,19 +2,21 @@
 
 import os
 
-from ridgedist.results.store import NoStoreError, Store, load
+from ridgedist.results.store import NoStoreError, Store
 
 _MOST_MODELS = 20
 
 
 def status(path: str | os.PathLike[str]) -> str:
-    is_running = Store(path).is_running()  # asked first, lest a run that ends meanwhile seem to have been stopped
+    store = Store(path)
+    is_running = store.is_running()  # asked first, or a run that ends meanwhile would seem to have been stopped
     try:
-        results = load(path)
+        reading = store.read()
     except NoStoreError:
         if is_running:
             return f"{path}: a run has just begun, and has saved nothing yet."
         raise
+    results, salvaged = reading.dataset()
     if is_running:
         state = "unfinished, and a run is writing it"
     elif results.attrs["complete"]:
@@ -26,11 +28,13 @@ def status(path: str | os.PathLike[str]) -> str:
     finished = cells & (done >= asked).all("estimator")
     least = done.where(asked > 0).min("estimator").sum()
     lines = [
-        f"{path}: {state}.",
+        f"{path}: {reading.warning(salvaged) or state + '.'}",
         f"Cells:         {int(finished.sum()):,} of {int(cells.sum()):,} done",
         f"Replications:  {int(least):,} of {int(asked.max('estimator').sum()):,} over all cells",
         f"Estimators:    {results.sizes['estimator']:,}",
     ]
+    if reading.warning(salvaged):
+        lines.insert(1, f"Study:         {state}")
     if results.sizes["model"] > 1:
         for model in results.model.values[:_MOST_MODELS]:
             name = model if model.isprintable() else ascii(str(model))

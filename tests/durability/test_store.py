@@ -1,6 +1,5 @@
 """What a crash or a user can leave at a store's path."""
 
-import os
 import shutil
 
 import pytest
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 
 import ridgedist
 from ridgedist.cli import main
-from ridgedist.results import journal
+from ridgedist.results import contents, journal
 from ridgedist.results.status import status
 from ridgedist.results.store import Store
 
@@ -48,66 +47,40 @@ def test_a_kill_while_publishing(store, caplog, moment):
     assert "computing only what it lacks" in caplog.text
 
 
-def test_a_reader_never_joins_two_versions(store, monkeypatch):
-    read = xr.Dataset.load
+def test_a_reader_never_joins_two_versions(store, monkeypatch, caplog):
+    parse = journal.parse
 
-    def overtaken(results):
+    def overtaken(content):
         monkeypatch.undo()
-        results.replications.load()
         ridgedist.simulate(STUDY, store.path, replications=600)
-        return read(results)
+        return parse(content)
 
-    monkeypatch.setattr(xr.Dataset, "load", overtaken)
+    monkeypatch.setattr(journal, "parse", overtaken)
     assert (ridgedist.load(store.path).replications == 600).all()
+    assert "damaged" not in caplog.text
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.floats(0, 1, exclude_max=True), st.sampled_from([b"", b"\0" * 64, b"\xff" * 64]))
-def test_a_torn_journal_is_an_earlier_one(store, tmp_path, share, garbage):
-    whole = store.path / "state" / "journal"
-    data = whole.read_bytes()
-    (tmp_path / "torn").write_bytes(data[: int(share * len(data))] + garbage)
+def test_a_torn_journal_is_an_earlier_one(store, share, garbage):
+    data = (store.path / "state" / "journal").read_bytes()
 
-    def records(state):
-        return (
-            [
-                (cell, accumulator.replications_done, accumulator.spans[0].summary.tobytes())
-                for cell, _, accumulator in state[1]
-            ]
-            if state
-            else []
-        )
+    def records(content):
+        return [(cell, each.spans[0].summary.tobytes()) for cell, _, each in journal.parse(content).records]
 
-    kept = records(journal.read(tmp_path / "torn"))
-    assert kept == records(journal.read(whole))[: len(kept)]
+    kept = records(data[: int(share * len(data))] + garbage)
+    assert kept == records(data)[: len(kept)]
     assert len(kept) >= 6 * share - 2
 
 
-@pytest.mark.parametrize("emptied", ["mse/0.0.0.0.0", ".zattrs"])
-def test_the_journal_mends_files_that_a_power_cut_has_emptied(store, caplog, emptied):
-    before = ridgedist.load(store.path)
-    os.truncate(store.path / emptied, 0)
-    if emptied != ".zattrs":
-        with pytest.raises(ridgedist.InputError, match=r"damaged.*Run its study again"):
-            ridgedist.load(store.path)
-    ridgedist.simulate(STUDY, store.path)
-    assert "nothing is left to compute" in caplog.text
-    xr.testing.assert_identical(ridgedist.load(store.path), before)
-
-
-def test_a_lost_array_is_not_read_as_blanks(store):
-    (store.path / "failed/0.0.0.0.0").unlink()
-    with pytest.raises(ridgedist.InputError, match=r"damaged \(failed is missing"):
-        ridgedist.load(store.path)
-
-
 @pytest.mark.filterwarnings("ignore:Object at")
-def test_what_the_user_put_in_a_store_stays(store):
+def test_what_the_user_put_in_a_store_stays(store, caplog):
     (store.path / "notes.txt").write_text("mine")
     (store.path / "link").symlink_to("nowhere")
     xr.Dataset({"extra": ("z", [1, 2])}).to_zarr(store.path, mode="a", zarr_format=2)
     store.path.chmod(0o700)
     assert_grows(store)
+    assert "damaged" not in caplog.text
     assert (store.path / "notes.txt").read_text() == "mine"
     assert (store.path / "link").is_symlink() and (store.path / "extra" / "0").exists()
     assert store.path.stat().st_mode & 0o777 == 0o700
@@ -123,6 +96,30 @@ def test_what_is_no_store_is_never_replaced(tmp_path, monkeypatch, out):
         ridgedist.simulate(STUDY, out, overwrite=True)
     assert sorted(tmp_path.rglob("*")) == [thesis.parent, thesis]
     assert thesis.read_text() == "mine"
+
+
+def test_an_array_that_this_release_does_not_know_is_not_taken_for_the_users(store, monkeypatch):
+    build = contents.to_dataset
+    with monkeypatch.context() as later_release:
+        later_release.setattr(contents, "to_dataset", lambda *args: build(*args).assign(novel=lambda own: own.mse))
+        ridgedist.simulate(STUDY, store.path)
+    assert (store.path / "novel").exists()
+    assert_grows(store)
+    assert not (store.path / "novel").exists()
+
+
+def test_a_path_with_two_colons_is_a_path(tmp_path):
+    results = ridgedist.simulate(STUDY, tmp_path / "a::b" / "c::d.zarr")
+    xr.testing.assert_identical(ridgedist.load(tmp_path / "a::b" / "c::d.zarr"), results)
+    assert (tmp_path / "a::b" / "c::d.zarr" / "mse" / ".zarray").exists()
+
+
+@pytest.mark.parametrize("out", ["loop", "loop/s.zarr"])
+def test_a_loop_of_links_is_named(tmp_path, out):
+    (tmp_path / "loop").symlink_to("loop")
+    for use in (ridgedist.load, status, lambda path: ridgedist.simulate(STUDY, path)):
+        with pytest.raises(ridgedist.InputError, match="symbolic links form a loop"):
+            use(tmp_path / out)
 
 
 def test_status(store, tmp_path):

@@ -1,7 +1,7 @@
 """What is kept of a run of replications, and how runs are merged in an order that no schedule can change."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,25 +19,38 @@ class Span(NamedTuple):
     summary: np.ndarray
 
 
+def joined(count: Any, mean: Any, m2: Any, m3: Any, count_b: Any, mean_b: Any, m2_b: Any, m3_b: Any) -> tuple[Any, ...]:
+    """The mean, M2 and M3 of two samples together, by Chan, Golub and LeVeque (1979) and Pebay (2008)."""
+    share = count_b / np.maximum(count + count_b, 1.0)
+    gap = mean_b - mean
+    spread = gap * gap * count * share
+    skew = gap * (spread * (1 - 2 * share) + 3 * (m2_b - share * (m2 + m2_b)))
+    return mean + gap * share, m2 + m2_b + spread, m3 + m3_b + skew
+
+
 def merge(first: Span, second: Span) -> Span:
-    """Join neighbouring spans, by the formulas of Chan, Golub and LeVeque (1979) and Pebay (2008)."""
-    a, b = first.summary.T, second.summary.T
+    """Join neighbouring spans. Every field but the moments is a plain sum."""
     with np.errstate(all="ignore"):
         summary = first.summary + second.summary
         out = summary.T
-        share = b[COUNT] / np.maximum(out[COUNT], 1)
-        gap = b[MEAN] - a[MEAN]
-        spread = gap * gap * a[COUNT] * share
-        out[MEAN] = a[MEAN] + gap * share
-        out[M2] += spread
-        out[M3] += gap * (spread * (1 - 2 * share) + 3 * (b[M2] - share * (a[M2] + b[M2])))
+        out[MEAN], out[M2], out[M3] = joined(*first.summary.T[: M3 + 1], *second.summary.T[: M3 + 1])
     return Span(first.start, second.stop, summary)
+
+
+def tree_nodes(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """The fewest nodes of the binary tree over the replications that cover a range, each as (start, stop)."""
+    while start < stop:
+        size = 1 << ((stop - start).bit_length() - 1)
+        if start:
+            size = min(size, start & -start)
+        yield start, start + size
+        start += size
 
 
 def push(stack: list[Span], span: Span) -> None:
     """Add the next span, merging only siblings in one fixed binary tree over the replications.
 
-    A worker and the driver both do this, so the bits do not depend on where a task began or ended.
+    Chunks, merge tasks and the driver all do this, so the bits do not depend on where a task began or ended.
     """
     while stack:
         size = span.stop - span.start

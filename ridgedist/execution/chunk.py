@@ -1,29 +1,34 @@
-"""What runs on a worker: a chunk of replications of one design, reduced to summaries."""
+"""What runs on a worker: chunks of replications are reduced to summaries, and those are merged."""
 
 import threading
 import time
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
 from ridgedist.execution.blas import single_thread
 from ridgedist.experiment.cells import Cell, CellKey
 from ridgedist.kernels.layout import LANES, pieces
+from ridgedist.kernels.pairwise import summarise_pairwise
 from ridgedist.kernels.summary import summarise
 from ridgedist.models.design import Design
-from ridgedist.moments import Span, push
-from ridgedist.simulation.analysis import Analysis
+from ridgedist.moments import Span, push, tree_nodes
+from ridgedist.simulation.analysis import Analysis, Pace, pace
 from ridgedist.simulation.block import Block, route
 
 # Threads that run chunks smaller than this spend more on handing over the GIL than they gain, so they take turns.
 _FEW_NUMBERS = 4000
 _turn = threading.Lock()
+_last_block = threading.local()
 
 
 @dataclass(frozen=True)
 class Chunk:
-    lot: int
+    """The replications from `start` up to `stop` of a group of cells."""
+
+    group: int  # the group's number in this run
     design: Design
     cells: tuple[Cell, ...]
     analysis: Analysis
@@ -33,17 +38,20 @@ class Chunk:
 
 @dataclass
 class Outcome:
-    lot: int
+    """What a chunk gives, or several consecutive chunks once they are merged."""
+
+    group: int
     start: int
     stop: int
     stacks: list[list[Span]]  # by measure; summaries are (cell, estimator, component, field)
     errors: dict[str, tuple[CellKey, int, str]] = field(default_factory=dict)  # a function's first: where, and what
     seconds: float = 0.0
+    chunks: int = 1
 
 
 @dataclass(frozen=True)
 class Chunks:
-    """A task."""
+    """A chunk task: one chunk, or several small ones."""
 
     chunks: tuple[Chunk, ...]
 
@@ -54,24 +62,68 @@ class Chunks:
             return [run_chunk(chunk) for chunk in self.chunks]
 
 
+def merge_outcomes(*results: list[Outcome]) -> list[Outcome]:
+    """A merge task: join the outcomes of each group, which come in the order of their replications."""
+    merged: dict[int, Outcome] = {}
+    for outcome in chain.from_iterable(results):
+        if earlier := merged.get(outcome.group):
+            outcome = replace(
+                earlier,
+                stop=outcome.stop,
+                stacks=extended(earlier.stacks, outcome.stacks),
+                errors=outcome.errors | earlier.errors,
+                seconds=earlier.seconds + outcome.seconds,
+                chunks=earlier.chunks + outcome.chunks,
+            )
+        merged[outcome.group] = outcome
+    return list(merged.values())
+
+
+def extended(stacks: list[list[Span]], following: list[list[Span]]) -> list[list[Span]]:
+    """Copies of the stacks, with the spans that follow them pushed on."""
+    copies = [list(stack) for stack in stacks]
+    for stack, spans in zip(copies, following, strict=True):
+        for span in spans:
+            push(stack, span)
+    return copies
+
+
 def run_chunk(chunk: Chunk) -> Outcome:
     design, analysis = chunk.design, chunk.analysis
     route(design)  # what is done only once is not timed
     began = time.perf_counter()
-    outcome = Outcome(chunk.lot, chunk.start, chunk.stop, [[] for _ in analysis.measures])
+    outcome = Outcome(chunk.group, chunk.start, chunk.stop, [[] for _ in analysis.measures])
     for start, stop in pieces(chunk.start, chunk.stop, design.block):
-        number = start // design.block
-        block = Block(design, number, stop - number * design.block, analysis)
+        block = _block(chunk, start, stop)
         for piece in pieces(start, stop, analysis.unit(design)):
-            for stack, summary in zip(outcome.stacks, _summaries(chunk, block, *piece, outcome), strict=True):
-                push(stack, Span(*piece, summary))
+            _add_piece(chunk, block, *piece, outcome)
     outcome.seconds = time.perf_counter() - began
     return outcome
 
 
-def _summaries(chunk: Chunk, block: Block, start: int, stop: int, outcome: Outcome) -> list[np.ndarray]:
+def _block(chunk: Chunk, start: int, stop: int) -> Block:
+    """The draws that hold these replications."""
+    number, skipped = divmod(start, chunk.design.block)
+    size = skipped + stop - start
+    if skipped and chunk.analysis.calls_functions:
+        # A slow function takes a block in many short chunks, and each would have to draw it from its start.
+        size = min(1 << (size - 1).bit_length(), chunk.design.block)
+        wanted = chunk.design, number, size, chunk.analysis
+        if getattr(_last_block, "wanted", None) != wanted:
+            _last_block.block, _last_block.wanted = Block(*wanted), wanted
+        return _last_block.block
+    return Block(chunk.design, number, size, chunk.analysis)
+
+
+def _add_piece(chunk: Chunk, block: Block, start: int, stop: int, outcome: Outcome) -> None:
+    """Measure the replications from `start` up to `stop`, and push their summaries on the outcome's stacks."""
     analysis, cells = chunk.analysis, chunk.cells
-    summaries = analysis.empty_summaries(chunk.design, len(cells))
+    # A chunk of a user's function may end anywhere, so its summaries follow the merge tree down to single replications.
+    is_pairwise = analysis.calls_functions or pace(analysis.estimators[0]) > Pace.FORMULA
+    ranges = tree_nodes(start, stop) if is_pairwise else [(start, stop)]
+    spans = [
+        [Span(*each, summary) for summary in analysis.empty_summaries(chunk.design, len(cells))] for each in ranges
+    ]
     first, origin = start - start % LANES, block.number * chunk.design.block
     for i, measured in enumerate(block.measure(cells, slice(first - origin, stop - origin))):
         for name, (place, text) in measured.errors.items():
@@ -80,6 +132,13 @@ def _summaries(chunk: Chunk, block: Block, start: int, stop: int, outcome: Outco
         values[:, stop - first :] = np.nan
         if start > first:
             values[:, : start - first] = np.nan
-        for row, summary in zip(measured.first_rows, summaries, strict=True):
-            summarise(values, row, first, summary[i].reshape(-1, summary.shape[-1]))
-    return summaries
+        for by_measure in spans:
+            for row, span in zip(measured.first_rows, by_measure, strict=True):
+                out = span.summary[i].reshape(-1, span.summary.shape[-1])
+                if is_pairwise:
+                    summarise_pairwise(values[:, span.start - first : span.stop - first], row, span.start, out)
+                else:
+                    summarise(values, row, first, out)
+    for by_measure in spans:
+        for stack, span in zip(outcome.stacks, by_measure, strict=True):
+            push(stack, span)

@@ -1,12 +1,14 @@
-"""The driver's side of a run: hand out chunks, and merge what comes back."""
+"""The driver's side of a run: hand out task graphs, and add their results to the ledger."""
 
 import logging
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
-from statistics import median_low
 
-from ridgedist.execution.chunk import Chunk, Chunks, Outcome
-from ridgedist.execution.plan import Lot, Planner
+from ridgedist.execution.chunk import Chunk, Outcome
+from ridgedist.execution.graph import Graph, build_graph
+from ridgedist.execution.plan import CellGroup, Planner, forget_total_failures
+from ridgedist.execution.timings import Timings
 from ridgedist.experiment.cells import describe
 from ridgedist.experiment.load import Experiment
 from ridgedist.results.journal import Record
@@ -14,81 +16,101 @@ from ridgedist.results.ledger import Ledger
 
 log = logging.getLogger("ridgedist")
 
-_WHOLE_BLOCK_SECONDS = 1.0  # a chunk that starts inside a block must draw its start again, so quick blocks are not cut
-
 
 class Driver:
     """The `Work` of bringing a ledger up to an experiment."""
 
     def __init__(self, experiment: Experiment, ledger: Ledger) -> None:
         self.experiment, self.ledger = experiment, ledger
+        forget_total_failures(experiment, ledger)
         self.planner = Planner(experiment, ledger)
         self.watchers: list[Callable[[str], None]] = []
-        self.done = self.planned = 0.0  # in the lots' guessed seconds
-        self._open: dict[int, tuple[Lot, int]] = {}  # by number, each with the place of its design
-        self._lots_open = [0] * len(experiment.designs)
-        self._waiting: deque[int] = deque()
-        self._made = 0
-        self._changed: dict[Lot, None] = {}
-        self._slowness: deque[float] = deque([1.0], maxlen=64)
+        self.done = self.planned = 0.0  # in the groups' guessed seconds
+        self._token = uuid.uuid4().hex  # keeps this run's keys apart from another's on the same scheduler
+        self._unfinished: dict[int, tuple[CellGroup, int]] = {}  # by number, each with the index of its design
+        self._unfinished_by_design = [0] * len(experiment.designs)
+        self._waiting: deque[int] = deque()  # the groups with replications that are not yet handed out
+        self._groups_made = 0
+        self._changed: dict[CellGroup, None] = {}
+        self._timings = Timings()
         self._reported: set[str] = set()
-        for place in range(len(experiment.designs)):
-            self._plan(place)
+        for design in range(len(experiment.designs)):
+            self._plan(design)
 
-    def _plan(self, place: int) -> None:
-        for lot in self.planner.lots(*self.experiment.designs[place]):
-            self._open[self._made] = lot, place
-            self._waiting.append(self._made)
-            self._made += 1
-            self._lots_open[place] += 1
-            self.planned += (lot.goal - lot.issued) * lot.cost
+    def _plan(self, design: int) -> None:
+        for group in self.planner.groups(*self.experiment.designs[design]):
+            self._unfinished[self._groups_made] = group, design
+            self._waiting.append(self._groups_made)
+            self._groups_made += 1
+            self._unfinished_by_design[design] += 1
+            self.planned += (group.goal - group.issued) * group.cost
 
     @property
     def finished(self) -> bool:
-        return not any(self._lots_open)
+        return not self._unfinished
 
     @property
     def seconds_left(self) -> float:
-        return max(self.planned - self.done, 0) * median_low(self._slowness)
+        return max(self.planned - self.done, 0) * self._timings.usual_slowness
 
-    def take(self, seconds: float) -> Chunks | None:
-        chunks: list[Chunk] = []
-        usual = median_low(self._slowness)
-        while self._waiting and seconds > 0:
-            lot, _ = self._open[self._waiting[0]]
-            unit, each = lot.analysis.unit(lot.design), lot.cost * (lot.slowness or usual)
-            # A user's function may cost anything, so time one unit before asking for more.
-            is_unknown = lot.slowness is None and lot.analysis.calls_functions
-            if not is_unknown and lot.design.block * each < _WHOLE_BLOCK_SECONDS:
-                unit = lot.design.block
-            units = 1 if is_unknown else max(1, round(seconds / each / unit))
-            stop = min(lot.goal, (lot.issued // unit + units) * unit)
-            chunks.append(Chunk(self._waiting[0], lot.design, lot.cells, lot.analysis, lot.issued, stop))
-            seconds -= (stop - lot.issued) * each
-            lot.issued = stop
-            if stop == lot.goal:
-                self._waiting.popleft()
-            if is_unknown or stop < lot.goal:
+    def take(self, seconds: float, most: int = 1) -> Graph | None:
+        """Either several chunks of one group with their merge, or one task that several small groups share."""
+        if not self._waiting:
+            return None
+        group = self._next_group()
+        is_trial = self._timings.needs_trial(group)
+        if is_trial or self._timings.is_slow(group):  # its result is wanted at once, with no wait for a merge
+            chunk, expected = self._next_chunk(seconds)
+            tasks = [[chunk]]
+        else:
+            tasks, expected = self._next_tasks(seconds, most)
+        return build_graph(tasks, self.experiment.grid, self._token, expected, is_trial)
+
+    def _next_group(self) -> CellGroup:
+        return self._unfinished[self._waiting[0]][0]
+
+    def _next_chunk(self, seconds: float) -> tuple[Chunk, float]:
+        """With the seconds that it is expected to take."""
+        group = self._next_group()
+        chunk = group.chunk(self._waiting[0], group.issued, self._timings.chunk_end(group, group.issued, seconds))
+        group.issued = chunk.stop
+        if chunk.stop == group.goal:
+            self._waiting.popleft()
+        return chunk, (chunk.stop - chunk.start) * self._timings.seconds_each(group)
+
+    def _next_tasks(self, seconds: float, most: int) -> tuple[list[list[Chunk]], float]:
+        group = self._next_group()
+        chunk, total = self._next_chunk(seconds)
+        tasks = [[chunk]]
+        while len(tasks) < most and group.issued < group.goal:
+            chunk, expected = self._next_chunk(seconds)
+            tasks.append([chunk])
+            total += expected
+        while len(tasks) == 1 and group.issued == group.goal and self._waiting and total < seconds:
+            group = self._next_group()
+            rest = (group.goal - group.issued) * self._timings.seconds_each(group)
+            if rest > seconds or self._timings.needs_trial(group):
                 break
-        return Chunks(tuple(chunks)) if chunks else None
+            chunk, expected = self._next_chunk(seconds)
+            tasks[0].append(chunk)
+            total += expected
+        return tasks, total
 
     def give(self, result: list[Outcome]) -> None:
         for outcome in result:
-            lot, place = self._open[outcome.lot]
-            self._changed[lot] = None
-            lot.add(outcome)
-            guess = (outcome.stop - outcome.start) * lot.cost
-            self.done += guess
-            lot.slowness = max(outcome.seconds / guess, 0.01)
-            self._slowness.append(lot.slowness)
+            group, design = self._unfinished[outcome.group]
+            self._changed[group] = None
+            group.add(outcome)
+            self.done += (outcome.stop - outcome.start) * group.cost
+            self._timings.record(group, outcome)
             self._report(outcome)
-            if lot.replications_done == lot.goal:
-                for record in lot.records():
+            if group.replications_done == group.goal:
+                for record in group.records():
                     self.ledger.put(*record)
-                if self._lots_open[place] == 1 and self.experiment.precision:
-                    self._plan(place)
-                del self._open[outcome.lot]
-                self._lots_open[place] -= 1
+                if self._unfinished_by_design[design] == 1 and self.experiment.precision:
+                    self._plan(design)
+                del self._unfinished[outcome.group]
+                self._unfinished_by_design[design] -= 1
 
     def _report(self, outcome: Outcome) -> None:
         for name, (cell, replication, text) in outcome.errors.items():
@@ -103,9 +125,9 @@ class Driver:
 
     def changes(self) -> Iterator[Record]:
         """Bring the ledger up to date, giving each accumulator that has moved since this was last done."""
-        for lot in list(self._changed):
-            for record in lot.records():
-                if lot.replications_done < lot.goal:  # a finished lot is there already, and may have been overtaken
+        for group in list(self._changed):
+            for record in group.records():
+                if group.replications_done < group.goal:  # a finished one is there, and may since have grown
                     self.ledger.put(*record)
                 yield record
-            del self._changed[lot]
+            del self._changed[group]

@@ -1,18 +1,22 @@
-"""Tasks and results travel as bytes, which a worker opens only if it has the driver's code."""
+"""Tasks travel to other processes as bytes, which a worker unpickles only if it has the driver's code."""
 
+import operator
 import pickle
+import pkgutil
 import platform
 import traceback
+from collections.abc import Callable
+from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from dask.task_spec import Task
+from dask.typing import Key
 
 import ridgedist
 import ridgedist.execution.chunk  # now, so that the digest is of the code that runs, whatever is installed later
 from ridgedist.errors import InputError, RunError
-from ridgedist.execution.work import Task
 from ridgedist.results.manifest import draws_fingerprint
 
 Versions = dict[str, str]
@@ -31,35 +35,48 @@ def _versions() -> Versions:
 VERSIONS = _versions()
 
 
-def run_sealed(versions: Versions, sealed: bytes) -> bytes | str:
-    """On a worker. A failure comes back as text, which any driver and any scheduler can read."""
+class Sealed:
+    """A task's function and arguments. Once pickled it is plain bytes, so a scheduler needs no ridgedist to hold it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    @cached_property
+    def pickled(self) -> bytes:
+        return pickle.dumps(self.function, protocol=5)
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return bytes, (self.pickled,)
+
+
+def sealed(task: Task, key: Key) -> Task:
+    """The same task under this key, in a form that any worker can read, and only one with our code will run."""
+    # By name, so that a worker without ridgedist raises an error, where it would otherwise exit.
+    run = Task(None, pkgutil.resolve_name, f"{__name__}:{run_sealed.__name__}")
+    return Task(key, operator.call, run, VERSIONS, Sealed(task.func), *task.args)
+
+
+def differences(theirs: Versions, ours: Versions) -> str:
+    """What a worker has that the driver has not. Empty if they agree."""
+    return " and ".join(
+        f"{name} {theirs.get(name)}, not {wanted}" for name, wanted in ours.items() if theirs.get(name) != wanted
+    )
+
+
+def run_sealed(versions: Versions, function: Sealed | bytes, *inputs: Any) -> Any:
+    """Run a sealed task. ImportError means that this worker lacks the driver's code, and nothing else."""
+    if isinstance(function, Sealed):  # it never left the driver's process
+        return function.function(*inputs)
     where = f"a worker on {platform.node()}"
-    for name, wanted in versions.items():
-        if VERSIONS.get(name) != wanted:
-            return (
-                f"{where} has {name} {VERSIONS.get(name)}, and this machine has {wanted}. Its results are not used. "
-                f"Install the same Python, ridgedist and NumPy on both (it has NumPy {np.__version__}), "
-                "and restart the workers"
-            )
+    if found := differences(VERSIONS, versions):
+        raise ImportError(f"{where} has {found}. Install the same Python, ridgedist and NumPy there, and restart it")
     try:
-        return pickle.dumps(pickle.loads(sealed)(), protocol=5)
-    except InputError as error:
-        return pickle.dumps(error)
+        return pickle.loads(function)(*inputs)
+    except InputError:
+        raise
     except RunError as error:
-        return f"{where}: {error}"
+        raise RunError(f"{where}: {error}") from None
     except ImportError as error:
-        return f"{where} lacks a library that the study needs ({error}). Install it there"
-    except Exception:
-        return f"a task failed in {where}:\n{traceback.format_exc().rstrip()}"
-
-
-def seal(task: Task) -> bytes:
-    return pickle.dumps(task, protocol=5)
-
-
-def unseal(reply: bytes | str) -> Any:
-    """What the task returned."""
-    result = RunError(reply) if isinstance(reply, str) else pickle.loads(reply)
-    if isinstance(result, Exception):
-        raise result
-    return result
+        raise RunError(f"{where} lacks a library that the study needs ({error}). Install it there") from None
+    except Exception:  # as text, since the driver may not be able to unpickle it
+        raise RunError(f"a task failed in {where}:\n{traceback.format_exc().rstrip()}") from None

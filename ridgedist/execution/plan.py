@@ -1,4 +1,4 @@
-"""Work out what is missing from a ledger, as lots: cells of one design that go forward together."""
+"""Work out what is missing from a ledger, as groups of cells that are simulated on the same draws."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from ridgedist.execution.chunk import Outcome
+from ridgedist.execution.chunk import Chunk, Outcome, extended
 from ridgedist.experiment.cells import Cell
 from ridgedist.experiment.load import Experiment
 from ridgedist.measures.builtin import LOSS, MEASURES
 from ridgedist.models.design import Design
-from ridgedist.moments import Span, collapse, push
+from ridgedist.moments import COUNT, Span, collapse
 from ridgedist.results.dataset import imprecise
 from ridgedist.results.journal import Record
 from ridgedist.results.ledger import Accumulator, Ledger
@@ -20,17 +20,26 @@ from ridgedist.simulation.analysis import Analysis, Pace, pace
 FIRST_CHECK = 1000  # of the precision, then each doubling. Checking sooner spoils the intervals' coverage
 
 
+def next_check(replications: int) -> int:
+    """The first count, from this one on, at which the precision is checked."""
+    return FIRST_CHECK << (max(replications - 1, 0) // FIRST_CHECK).bit_length()
+
+
 @dataclass(eq=False)
-class Lot:
+class CellGroup:
+    """Cells of one design that lack the same replications of the same estimators, and so share their draws."""
+
     design: Design
     cells: tuple[Cell, ...]
     analysis: Analysis
-    goal: int
+    goal: int  # the number of replications to reach
     stacks: list[list[Span]]  # as in an Outcome
     issued: int  # replications handed out so far
     cost: float  # a guess at the seconds that a replication takes
-    slowness: float | None = None  # the measured time over that guess
-    early: dict[int, Outcome] = field(default_factory=dict)  # by start: those that came before their turn
+    early: dict[int, Outcome] = field(default_factory=dict)  # by start: outcomes that wait for earlier ones
+
+    def chunk(self, number: int, start: int, stop: int) -> Chunk:
+        return Chunk(number, self.design, self.cells, self.analysis, start, stop)
 
     @property
     def replications_done(self) -> int:
@@ -38,12 +47,9 @@ class Lot:
 
     def add(self, outcome: Outcome) -> None:
         self.early[outcome.start] = outcome
-        while turn := self.early.pop(self.replications_done, None):
-            stacks = [list(stack) for stack in self.stacks]  # an interrupt must not find them half merged
-            for stack, spans in zip(stacks, turn.stacks, strict=True):
-                for span in spans:
-                    push(stack, span)
-            self.stacks = [[collapse(stack)] for stack in stacks] if turn.stop == self.goal else stacks
+        while following := self.early.pop(self.replications_done, None):
+            stacks = extended(self.stacks, following.stacks)  # copies, so an interrupt never finds them half merged
+            self.stacks = [[collapse(stack)] for stack in stacks] if following.stop == self.goal else stacks
 
     def records(self) -> Iterator[Record]:
         names = tuple(estimator.name for estimator in self.analysis.estimators)
@@ -58,18 +64,23 @@ class Planner:
         self.experiment, self.ledger = experiment, ledger
         self.estimators = {estimator.name: estimator for estimator in experiment.estimators}
         by_speed = (tuple(name for name, each in self.estimators.items() if pace(each) == kind) for kind in Pace)
-        self.groups = [names for names in by_speed if names]
+        self.names_by_pace = [names for names in by_speed if names]
         self.measures = (LOSS, *experiment.measures)
         self.most_stored = 0
+        self._called_on_rows = {
+            name for name, each in self.estimators.items() if any(function.takes_rows for function in each.functions)
+        }
         self._analysis = cache(self._new_analysis)
 
-    def lots(self, design: Design, cells: Sequence[Cell]) -> list[Lot]:
+    def groups(self, design: Design, cells: Sequence[Cell]) -> list[CellGroup]:
         """What a design's cells need next. Their goals go into the ledger."""
         groups: dict[tuple, list[tuple[Cell, list[Accumulator]]]] = {}
         for cell in cells:
             accumulators = {
                 measure: [
-                    accumulator for names in self.groups for accumulator in self.ledger.get(cell.key, measure, names)
+                    accumulator
+                    for names in self.names_by_pace
+                    for accumulator in self.ledger.get(cell.key, measure, names)
                 ]
                 for measure in self.measures
             }
@@ -82,9 +93,12 @@ class Planner:
                         state = (accumulator.estimators, goal, tuple(span.stop for span in accumulator.spans))
                         alike.setdefault(state, {})[measure] = accumulator
             for state, by_measure in alike.items():
-                groups.setdefault((*state, tuple(by_measure)), []).append((cell, list(by_measure.values())))
+                # Each call of a function of X and y may take long, so each cell's calls are saved on their own.
+                apart = cell.key if self._called_on_rows.intersection(state[0]) else None
+                groups.setdefault((*state, apart, tuple(by_measure)), []).append((cell, list(by_measure.values())))
         return [
-            self._lot(design, names, goal, measures, members) for (names, goal, _, measures), members in groups.items()
+            self._group(design, names, goal, measures, members)
+            for (names, goal, _, _, measures), members in groups.items()
         ]
 
     def _goal(self, accumulators: dict[str, list[Accumulator]]) -> int:
@@ -105,7 +119,7 @@ class Planner:
             ):
                 return most
             most += 1
-        return min(cap, FIRST_CHECK << (max(most - 1, 0) // FIRST_CHECK).bit_length())
+        return min(cap, next_check(most))
 
     def _new_analysis(self, names: tuple[str, ...], measures: tuple[str, ...]) -> Analysis:
         estimators = tuple(self.estimators[name] for name in names)
@@ -113,7 +127,9 @@ class Planner:
             estimators, tuple(MEASURES[name] for name in measures), self.estimators[self.experiment.baseline]
         )
 
-    def _lot(self, design: Design, names: tuple[str, ...], goal: int, measures: tuple[str, ...], members: list) -> Lot:
+    def _group(
+        self, design: Design, names: tuple[str, ...], goal: int, measures: tuple[str, ...], members: list
+    ) -> CellGroup:
         analysis = self._analysis(names, measures)
         cells, accumulators = zip(*members, strict=True)
         stacks = [
@@ -124,4 +140,29 @@ class Planner:
             for of_measure in zip(*accumulators, strict=True)
         ]
         cost = analysis.guess_seconds(design, len(cells), goal)
-        return Lot(design, cells, analysis, goal, stacks, accumulators[0][0].replications_done, cost)
+        return CellGroup(design, cells, analysis, goal, stacks, accumulators[0][0].replications_done, cost)
+
+
+def forget_total_failures(experiment: Experiment, ledger: Ledger) -> None:
+    """Clear the entries in which a user's function failed in every replication, so that they are tried again.
+
+    They hold no result, and such a cause is seldom in the data: it may be a file that has since been corrected.
+    """
+    with_functions = {each.name for each in experiment.estimators if each.functions}
+    if not with_functions:
+        return
+    everyone = tuple(each.name for each in experiment.estimators)
+    for cell in (cell.key for _, cells in experiment.designs for cell in cells):
+        failed = tuple(
+            name
+            for accumulator in ledger.get(cell, LOSS, everyone)
+            if accumulator.spans
+            for name, count in zip(
+                accumulator.estimators, collapse(accumulator.spans).summary[:, 0, COUNT], strict=True
+            )
+            if name in with_functions and not count
+        )
+        if failed:
+            ledger.put(cell, LOSS, Accumulator(failed, 0))
+            for measure in experiment.measures:  # a measure may compare with the baseline
+                ledger.put(cell, measure, Accumulator(everyone if experiment.baseline in failed else failed, 0))

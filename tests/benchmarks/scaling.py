@@ -13,10 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import tomli_w
+from dask.task_spec import Task, TaskRef
 
 import ridgedist
 from ridgedist.execution.cluster.feed import run_on_client
 from ridgedist.execution.driver import Driver
+from ridgedist.execution.graph import Graph
 from ridgedist.results.ledger import Ledger
 from tests.benchmarks.simulation import paper, study
 from tests.benchmarks.timing import Wall
@@ -116,10 +118,10 @@ def memory():
 class Shortest(Driver):
     tasks = 0
 
-    def take(self, seconds):
-        task = super().take(1e-9)
-        self.tasks += bool(task)
-        return task
+    def take(self, seconds, most=1):
+        if graph := super().take(1e-9, most):
+            self.tasks += graph.chunk_tasks
+        return graph
 
 
 def task_cost():
@@ -131,7 +133,7 @@ def task_cost():
         work, before = Shortest(ridgedist.Experiment.load(paper(), 500_000), Ledger()), used()
         run_on_client(work, client)
         driver, scheduling = (used() - before) / work.tasks * 1000
-        yield f"CPU time for a task: {driver:.1f} ms in the driver and {scheduling:.1f} ms in the scheduler"
+        yield f"CPU time for a chunk task: {driver:.1f} ms in the driver and {scheduling:.1f} ms in the scheduler"
 
 
 class Sleep:
@@ -144,11 +146,17 @@ class Sleep:
     def finished(self):
         return self.seconds_left < 1e-3
 
-    def take(self, seconds):
-        if (seconds := min(seconds, self.unsent)) <= 0:
+    def take(self, seconds, most=1):
+        tasks, before = {}, self.unsent
+        while len(tasks) < most and (length := min(seconds, self.unsent)) > 0:
+            key = "nap", self.unsent
+            tasks[key] = Task(key, partial(rules.nap, length))
+            self.unsent -= length
+        if not tasks:
             return None
-        self.unsent -= seconds
-        return partial(rules.nap, seconds)
+        output = "total", before
+        tasks[output] = Task(output, rules.total, *map(TaskRef, tasks))
+        return Graph(tasks, output, before - self.unsent)
 
     def give(self, seconds):
         self.seconds_left -= seconds

@@ -32,3 +32,7 @@ def nap(seconds):
     """A task that takes time and no CPU."""
     time.sleep(seconds)
     return seconds
+
+
+def total(*seconds):
+    return sum(seconds)

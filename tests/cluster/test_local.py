@@ -1,11 +1,13 @@
 """Runs on this machine's cores."""
 
 import sys
+import threading
 
 import psutil
+import pytest
 
 import ridgedist
-from ridgedist.execution.local import run_locally
+from ridgedist.execution import chunk, local
 from tests.cluster.site import HERE, assert_same_bits, eventually, is_gone
 
 # The estimator sleeps, which leaves cores idle as the GIL does. The machine is given two, whatever it has.
@@ -31,23 +33,27 @@ def test_the_default_command_opens_no_network_socket_and_loads_nothing_for_clust
     assert "Stored in iguernane2016.zarr" in said
 
 
-def test_tasks_start_in_the_order_that_they_were_taken():
-    class Counting:
-        seconds_left, taken, given = 10, 0, ()
-        finished = property(lambda self: len(self.given) == 100)
+@pytest.mark.parametrize("workers", [1, 2, 5])
+def test_tasks_start_in_the_order_that_they_were_taken(monkeypatch, workers):
+    started, run = [], chunk.run_chunk
 
-        def take(self, seconds):
-            self.taken += 1
-            return (lambda number=self.taken: [number]) if self.taken <= 100 else None
+    def in_step(work):
+        """Each waits for those well before it, so a task that started out of turn would wait for ever."""
+        started.append(work.start)
+        with turn:
+            assert turn.wait_for(lambda: done >= set(range(0, work.start - (workers - 1) * block, block)), 10)
+            done.add(work.start)
+            turn.notify_all()
+        return run(work)
 
-        def give(self, result):
-            self.given += tuple(result)
-
-        def tick(self):
-            pass
-
-    run_locally(work := Counting(), 1)
-    assert work.given == tuple(range(1, 101))
+    turn, done = threading.Condition(), set()
+    study = {"estimators": ["OLS"], "grid": {"n": 9, "rho": 0, "sigma2": 1}, "models": {"m": {"p": 2}}}
+    block = ridgedist.Experiment.load(study).designs[0][0].block
+    monkeypatch.setattr(chunk, "run_chunk", in_step)
+    monkeypatch.setattr(local, "TASK_SECONDS", 1e-9)
+    monkeypatch.setattr(local, "cpu_count", lambda: 1)
+    ridgedist.simulate(study, replications=70 * block, workers=workers)
+    assert sorted(started) == list(range(0, 70 * block, block))
 
 
 def test_processes_take_over_from_idle_threads_are_replaced_and_die_with_the_driver(site):
@@ -55,8 +61,8 @@ def test_processes_take_over_from_idle_threads_are_replaced_and_die_with_the_dri
     site.set("slow")
     driver = site.start(sys.executable, "script.py")
     eventually(lambda: len(site.pids() - {driver.pid}) == 2)
-    driver.children()[0].kill()
-    eventually(lambda: len(site.pids() - {driver.pid}) == 3)
+    psutil.Process(min(site.pids() - {driver.pid})).kill()
+    eventually(lambda: len(site.pids() - {driver.pid}) == 4)  # the whole pool is replaced
     site.saves_more()
     children = [each for each in driver.children() if not is_gone(each)]
     assert not any(psutil.Process(each.pid).net_connections() for each in [driver, *children])

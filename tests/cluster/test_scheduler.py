@@ -151,9 +151,9 @@ def test_a_worker_with_other_code_or_none_is_named_and_gives_nothing(site):
     moments.write_text(moments.read_text().replace("gap * share", "gap * share * 2"))
     other_generator = "--preload", "import numpy; numpy.random.SFC64 = numpy.random.PCG64"
     cases = [
-        (NO_RIDGEDIST, {}, "cannot load ridgedist.*Install ridgedist"),
-        (other_generator, {}, "has NumPy's generators.*Install the same"),
-        ((), {"PYTHONPATH": f"{HERE / 'guard'}:{edited.parent}"}, r"has ridgedist \S+ \(code.*Install the same"),
+        (NO_RIDGEDIST, {}, "cannot load ridgedist.*\nInstall the same"),
+        (other_generator, {}, "has NumPy's generators.*\nInstall the same"),
+        ((), {"PYTHONPATH": f"{HERE / 'guard'}:{edited.parent}"}, r"has ridgedist \S+ \(code.*\nInstall the same"),
     ]
     cluster = DaskCluster(site)
     for options, environment, message in cases:

@@ -5,8 +5,8 @@ import pytest
 import ridgedist
 from ridgedist.execution import chunk
 from ridgedist.execution.driver import Driver
-from ridgedist.execution.embedded import run_embedded
 from ridgedist.execution.estimate import estimate
+from ridgedist.execution.local import run_locally
 from ridgedist.results.ledger import Ledger
 from tests.simulation import plain
 
@@ -32,6 +32,6 @@ def test_it_scales_a_trial_up_to_the_whole_study():
 
 def test_it_leaves_out_what_is_stored():
     driver = Driver(study(2000), Ledger())
-    run_embedded(driver, 1)
+    run_locally(driver, 1)
     assert estimate(study(2000), driver.ledger) == 0
     assert estimate(study(5000), driver.ledger) == pytest.approx(9)

@@ -2,6 +2,7 @@
 
 import socket
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -33,8 +34,11 @@ def test_tasks_of_any_size_in_any_order_give_the_same_bits(random, precision):
     def shuffled(work):
         out = []
         while not work.finished:
-            out += filter(None, (work.take(random.choice([1e-6, 0.003, 0.02])) for _ in range(random.randint(1, 4))))
-            work.give(out.pop(random.randrange(len(out)))())
+            for _ in range(random.randint(1, 4)):
+                if graph := work.take(random.choice([1e-6, 0.003, 0.02]), random.randint(1, 9)):
+                    out.append(graph)
+            graph = out.pop(random.randrange(len(out)))
+            work.give(dask.get(graph.tasks, graph.output))
 
     experiment = ridgedist.Experiment.load(
         study("toeplitz", sigma2=[1, 9], n=[9, 30], replications=150_000, precision=precision)

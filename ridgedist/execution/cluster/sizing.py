@@ -14,6 +14,11 @@ def task_seconds(threads: int) -> float:
     return max(_USUAL_TASK, threads / _TASKS_PER_SECOND)
 
 
+def chunks_per_graph(threads: int) -> int:
+    """The workers merge them. They run side by side, so that their result is not long delayed."""
+    return 2 if threads < 8 else 4
+
+
 def tasks_in_flight(threads: int) -> int:
     return threads * max(3, math.ceil(_BACKLOG_SECONDS / task_seconds(threads)))
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ridgedist.experiment.load import Experiment as Experiment
     from ridgedist.fitting.fit import fit as fit
     from ridgedist.fitting.regressor import RidgeRegressor as RidgeRegressor
+    from ridgedist.report.check import check as check
     from ridgedist.results.store import load as load
     from ridgedist.simulation.replay import replay as replay
 
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Experiment": "experiment.load",
     "RidgeRegressor": "fitting.regressor",
+    "check": "report.check",
     "fit": "fitting.fit",
     "load": "results.store",
     "replay": "simulation.replay",
@@ -26,7 +28,7 @@ _HOMES = {
 }
 _MODULES = ("report", "risk")
 
-__all__ = ["Experiment", "InputError", "RunError", "fit", "load", "replay", "simulate"]
+__all__ = ["Experiment", "InputError", "RunError", "check", "fit", "load", "replay", "simulate"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from ridgedist import spectrum
-from ridgedist.errors import InputError
+from ridgedist.errors import InputError, some
 from ridgedist.estimators.catalogue import entries, select
 from ridgedist.estimators.definition import Estimator
 from ridgedist.estimators.findings import Audit, Finding, Kind
+from ridgedist.estimators.poles import PoleSearch, Spectra
 from ridgedist.estimators.prepare import pool, prepare
 from ridgedist.formula.evaluate import Evaluator, evaluator
 
-MAX_P = 1000
+MAX_P = 100_000
+_MOST_P_TRIED = 100  # a formula has the same faults at any larger p
+_MOST_P_TRIED_BY_FUNCTIONS = 1000  # a function may be written for the study's own p
 _MOST_SIZES = 5  # values of p that are tried
 _SPARE_ROWS = 12  # n - p, unless n is given
 _MOST_SPARE_ROWS = 1000
@@ -52,14 +55,14 @@ def audit(
 
 def audit_estimators(estimators: Sequence[Estimator], shapes: Sequence[tuple[int, int]]) -> Audit:
     """The audit at each p among the pairs (n, p), or at a few if there are many. Rules fail first at the least n."""
-    rows = {p: min(n, p + _MOST_SPARE_ROWS) for n, p in sorted(shapes, reverse=True)}
+    rows = _least_rows(estimators, shapes)
     every = sorted(rows)
     tried = sorted({every[round(place)] for place in np.linspace(0, len(every) - 1, _MOST_SIZES)})
     found: dict[tuple[str, Kind, str], Finding] = {}
     for p in tried:
         for name, kind, detail in _faults(estimators, rows[p], p):
             # Twins differ with p, and are listed apart. Of a frequency, that at the first p will do.
-            key = name, kind, detail * (kind == "duplicate")
+            key = name, kind, detail if kind == "duplicate" else ""
             first = found.setdefault(key, Finding(name, kind, (), detail))
             found[key] = first._replace(p=(*first.p, p))
     return Audit(
@@ -68,6 +71,18 @@ def audit_estimators(estimators: Sequence[Estimator], shapes: Sequence[tuple[int
         tuple(tried),
         tuple(found.values()),
     )
+
+
+def _least_rows(estimators: Sequence[Estimator], shapes: Sequence[tuple[int, int]]) -> dict[int, int]:
+    """The n at which to try each p. A large p is capped, and n is always above p, so that least squares exists."""
+    most = _MOST_P_TRIED_BY_FUNCTIONS if any(each.functions for each in estimators) else _MOST_P_TRIED
+    most = max(most, *(each.min_p for each in estimators))
+    rows: dict[int, int] = {}
+    for n, p in shapes:
+        tried = min(p, most)
+        count = tried + (min(n - p, _MOST_SPARE_ROWS) if n > p else _SPARE_ROWS)
+        rows[tried] = min(count, rows.get(tried, count))
+    return rows
 
 
 def _faults(estimators: Sequence[Estimator], n: int, p: int) -> Iterator[tuple[str, Kind, str]]:
@@ -92,18 +107,24 @@ def _faults(estimators: Sequence[Estimator], n: int, p: int) -> Iterator[tuple[s
         if estimator.functions and not same(again.estimate(estimator)):
             yield name, "random", ""
             continue  # it would fail every comparison
+        if where := plain.poles.where_unbounded(estimator):
+            yield name, "unbounded", where
         for kind, trial in changed.items():
             if not same(trial.estimate(estimator)):
                 yield name, kind, ""
+        if estimator.definition.get("penalised"):
+            continue  # its fit is not its rule's estimate, so it is no entry's twin
+        # A rule is tried on least squares, whatever its base fit.
+        suffix = f"@{estimator.fit}" if estimator.fit else ""
         twins = []
         for entry, agrees in zip(known, same(known_estimates), strict=True):
-            is_namesake = name in (entry.name, *entry.definition.get("aliases", ()))
+            is_namesake = name.removesuffix(suffix) in (entry.name, *entry.definition.get("aliases", ()))
             if agrees and not is_namesake:
-                twins.append(entry.name)
+                twins.append(entry.name + suffix)
             elif is_namesake and not agrees:
                 yield name, "hides", ""
         if twins:
-            yield name, "duplicate", " = ".join([*twins[:3], f"{len(twins) - 3} more"][: len(twins)])
+            yield name, "duplicate", some(twins, most=3)
 
 
 def _share(flags: np.ndarray | np.bool) -> str:
@@ -143,22 +164,10 @@ class _Trial:
         scores = np.vecdot(u.mT, y[:, None])
         self.alpha, self._back = (scores / np.sqrt(lam)).T, signs.T * x_unit / y_unit
         truth = np.vecdot(axes.mT, sample.beta[:, None]).T * y_unit / x_unit
-        sigma2 = sample.sigma2[None] * y_unit**2
-        self._evaluate: Evaluator = evaluator(
-            spectrum.sizes(n, p, p, intercept=False)
-            | {
-                spectrum.LAM: lam.T,
-                spectrum.ALPHA: self.alpha,
-                spectrum.RSS: ((y - np.vecdot(u, scores[:, None])) ** 2).sum(axis=1)[None],
-                spectrum.DF: np.full((1, 1), float(n - p)),
-                spectrum.VECTORS: axes.T.reshape(-1, batch),
-                spectrum.ORIGIN: np.zeros((p, 1)),
-                spectrum.TRUE_ALPHA: truth,
-                spectrum.MEAN_ALPHA: truth,
-                spectrum.SIGMA2: sigma2,
-                spectrum.VAR_ALPHA: sigma2 / lam.T,
-            }
-        )
+        rss = ((y - np.vecdot(u, scores[:, None])) ** 2).sum(axis=1)
+        values = spectrum.values(lam.T, self.alpha, rss, n - p, n=n, intercept=False, vectors=axes.T)
+        self._evaluate: Evaluator = evaluator(values | spectrum.oracle_values(truth, sample.sigma2 * y_unit**2, lam.T))
+        self.poles = PoleSearch(Spectra(lam.T, self.alpha, rss), axes.T[..., -1:], n)
         rows = spectrum.Rows(x, y, axes)
         self.prepared = prepare(estimators, self._evaluate, rows, pool(estimators, self._evaluate))
 

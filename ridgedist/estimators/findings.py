@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from textwrap import fill
 from typing import Literal, NamedTuple
 
-Kind = Literal["undefined", "negative", "random", "signs", "units of X", "units of y", "duplicate", "hides"]
+Kind = Literal[
+    "undefined", "negative", "unbounded", "random", "signs", "units of X", "units of y", "duplicate", "hides"
+]
 
 _HEADINGS: dict[Kind, str] = {
     "undefined": "No finite estimate. A study leaves such replications out, and counts them in `failed`:",
     "negative": "Negative k. Near minus an eigenvalue the loss is unbounded, so the MSE may never settle:",
+    "unbounded": "An unbounded factor on alpha, so the MSE may be infinite however calm a run looks:",
     "random": "A different fit each time. Seed the function's generator, or the study cannot be repeated:",
     "signs": "The fit depends on the signs of the eigenvectors, which are arbitrary. Is a square missing?",
     "units of X": "The fit depends on the units of X, so say how X was scaled:",
@@ -25,7 +28,7 @@ class Finding(NamedTuple):
     estimator: str
     kind: Kind
     p: tuple[int, ...]  # the numbers of free coefficients at which it was found
-    detail: str  # how often, the first error, or the catalogue's names; may be empty
+    detail: str  # how often, where, the first error, or the catalogue's names; may be empty
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,25 +40,41 @@ class Audit:
     p: tuple[int, ...]
     findings: tuple[Finding, ...]
 
-    def __repr__(self) -> str:
+    @property
+    def title(self) -> str:
         shapes = "; ".join(f"n = {n}, p = {p}" for n, p in zip(self.n, self.p, strict=True))
-        parts = [f"Audit on sample data with {shapes}"]
-        for kind, heading in _HEADINGS.items():
-            if items := [self._item(each) for each in self.findings if each.kind == kind]:
-                parts.append(f"{heading}\n{listed(items, '  ')}")
+        return f"Audit on sample data with {shapes}"
+
+    def sections(self) -> dict[str, list[str]]:
+        """The estimators under each heading that has any."""
+        found = {
+            heading: [self._item(each) for each in self.findings if each.kind == kind]
+            for kind, heading in _HEADINGS.items()
+        }
         faulted = {each.estimator for each in self.findings}
-        if sound := [name for name in self.estimators if name not in faulted]:
-            parts.append(f"Nothing found:\n{listed(sound, '  ')}")
-        return "\n\n".join(parts)
+        found["Nothing found:"] = [name for name in self.estimators if name not in faulted]
+        return {heading: items for heading, items in found.items() if items}
+
+    def __repr__(self) -> str:
+        sections = (f"{heading}\n{listed(items, '  ')}" for heading, items in self.sections().items())
+        return "\n\n".join([self.title, *sections])
 
     def _item(self, finding: Finding) -> str:
-        notes = [finding.detail] * bool(finding.detail) + [f"at p = {_numbers(finding.p)}"] * (finding.p != self.p)
+        notes = [finding.detail] if finding.detail else []
+        if finding.p != self.p:
+            notes.append(f"at p = {_numbers(finding.p)}")
         return f"{finding.estimator} ({', '.join(notes)})" if notes else finding.estimator
+
+
+def shortened(items: Sequence[str]) -> list[str]:
+    if len(items) <= _MOST_LISTED:
+        return list(items)
+    return [*items[:_MOST_LISTED], f"and {len(items) - _MOST_LISTED:,} more"]
 
 
 def listed(items: Sequence[str], indent: str) -> str:
     """Items in lines that break between them. Later lines are indented as far as the first."""
-    shown = [*items[:_MOST_LISTED], f"and {len(items) - _MOST_LISTED:,} more"][: len(items)]
+    shown = shortened(items)
     lines = shown[:1]
     for item in shown[1:]:
         lines[-1] += ","

@@ -90,7 +90,7 @@ def _seconds(study: Experiment) -> tuple[float, bool]:
     baseline = next(each for each in study.estimators if each.name == study.baseline)
     analysis = Analysis(tuple(study.estimators), tuple(MEASURES[name] for name in (LOSS, *study.measures)), baseline)
     each = [analysis.guess_seconds(design, len(cells), study.replications) for design, cells in study.designs]
-    if LANES * max(each) > _LONGEST_TRIAL and not analysis.calls_functions:  # only a trial can time a function
+    if LANES * max(each) > _LONGEST_TRIAL:
         return sum(each) * study.replications, False
     return max(estimate(study), 0.1), True
 
@@ -99,7 +99,7 @@ def _time(study: Experiment, seconds: float, is_timed: bool) -> list[str]:
     about = "about" if is_timed else "very roughly"
     parts = [f"{'up to ' if study.precision else ''}{about} {duration(seconds)} on one core"]
     if not is_timed:
-        parts.append("guessed from its size (`run --dry-run` times a trial)")
+        parts.append("from its size alone (`run --dry-run` times a trial)")
     elif (cores := cpu_count()) > 1 and seconds > 2:
         parts.append(f"or {duration(seconds / cores)} if {cores} cores share it evenly")
     return parts

@@ -62,8 +62,12 @@ class Reading:
 def check_is_store(folder: Path) -> None:
     """Refuse a folder in which no file shows a store that this release can read."""
     if copies := arrays.attributes(folder):
-        if (version := min(copy["format_version"] for copy in copies)) > FORMAT_VERSION:
-            raise InputError(f"a newer release of ridgedist wrote this store (format {version}). Upgrade ridgedist")
+        versions = sorted({copy["format_version"] for copy in copies})
+        if versions[-1] > FORMAT_VERSION:
+            advice = "Upgrade ridgedist"
+            if len(versions) > 1:
+                advice += ". But .zattrs and .zmetadata differ: if the one with that format is damaged, delete it"
+            raise InputError(f"a newer release of ridgedist wrote this store (format {versions[-1]}). {advice}")
     elif not any(journal.body_at(memoryview(checksums.content(folder, name)), 0) for name in (CHECKSUMS, JOURNAL)):
         raise InputError("this is not a ridgedist store")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import ridgedist
 from ridgedist import InputError
 from ridgedist.cli import main
 from ridgedist.estimators.audit import audit, audit_estimators
@@ -31,10 +32,11 @@ def kinds(report, name):
     [
         ("OLS HK HKB AM GM MED GCV LOOCV MG KL Stein PCR", set()),
         ("LW KM2 KM3 KM4 KM5 KM6 KM7 KM8 KM9 KM10 KM11 KM12 fixed_k Liu", {"units of X"}),
+        ("Liu_mm", {"unbounded", "units of X"}),
         ("KMS", UNITS),
-        ("MI1", {"negative"}),
-        ("MI2", {"negative", "units of X"}),
-        ("MI1_tables MI2_tables", {"negative", "signs", *UNITS}),
+        ("MI1", {"negative", "unbounded"}),
+        ("MI2", {"negative", "unbounded", "units of X"}),
+        ("MI1_tables MI2_tables", {"negative", "unbounded", "signs", *UNITS}),
     ],
 )
 def test_the_known_faults_of_published_rules(names, expected):
@@ -57,9 +59,9 @@ def test_no_entry_is_counted_twice_or_undefined():
         ("s2 / sum(beta)^2", set()),
         ("s2 * mean(lam)", {"units of y"}),
         ("sqrt(LW)", {"units of X"}),
-        ("HKB - 2 * HK", {"negative"}),
+        ("HKB - 2 * HK", {"negative", "unbounded"}),
         ("sqrt(HKB^2 - 4 * HK^2)", {"undefined"}),
-        ({"k": "s2 / alpha^2 - HKB", "shrink": "lam / (lam + k)"}, {"negative"}),
+        ({"k": "s2 / alpha^2 - HKB", "shrink": "lam / (lam + k)"}, {"negative", "unbounded"}),
         (lambda s: s.s2 / s.alpha.max(axis=0) ** 2, {"signs"}),
         (lambda s: np.random.default_rng().random(len(s.s2)), {"random"}),
         (lambda x, y: np.linalg.lstsq(x, y)[0].round(), UNITS),
@@ -93,6 +95,41 @@ def test_a_k_that_is_seldom_negative_is_found(name):
     assert "negative" in kinds(report, "high") & kinds(report, "low")
 
 
+@pytest.mark.parametrize(
+    ("shrink", "where"),
+    [
+        ("1 - s2 / sum(lam * alpha^2)", "as alpha nears 0"),
+        ("1 - s2 / (lam * alpha^2)", "as alpha nears 0"),
+        ("1 - mean(alpha^2) / alpha^2 / 100", "as one alpha nears 0"),
+        ("1 - sum(lam * alpha^2) / s2", "as s2 nears 0"),
+        ("1 + 1 / sqrt(lam)", "as an eigenvalue nears 0"),
+        ("lam / (lam - 0.3)", "at a pole"),
+        ("lam^2 / (lam - 40)^2", "at a pole"),
+        ("sum(alpha^2) / (sum(alpha^2) - s2)", "at a pole"),
+        ("maximum(0, 1 - s2 / sum(lam * alpha^2))", None),
+        ("1 - sqrt(s2 / lam) / abs(alpha)", None),  # the estimate moves by only one standard error
+        ("1000 * lam / (lam + 1)", None),
+        ("1 / ((lam - 3)^2 + 1e-4)", None),
+        ("where(lam > 3, 500, -500)", None),
+    ],
+)
+def test_an_unbounded_factor(shrink, where):
+    found = [
+        each.detail for each in audit(define={"mine": {"shrink": shrink}}, p=2).findings if each.kind == "unbounded"
+    ]
+    assert found == ([where] if where else [])
+
+
+def test_the_unbounded_entries_are_those_with_a_negative_k_and_one_that_divides_by_alpha():
+    found = {each.estimator for each in whole_catalogue().findings if each.kind == "unbounded"}
+    assert found == {"MI1", "MI2", "MI1_tables", "MI2_tables", "Liu_mm"}
+
+
+def test_a_large_p_is_capped_and_n_stays_above_it():
+    report = audit_estimators(select(["HKB"], {}, 8), [(50, 100_000), (8, 8), (503, 500)])
+    assert (report.n, report.p, report.findings) == ((20, 103), (8, 100), ())
+
+
 def test_rules_that_are_only_close_are_not_called_the_same():
     report = audit_estimators(select(["KM2", "KM8"], {}, 20), [(21, 20)])  # they differ by a term in n - p
     assert kinds(report, "KM2") == kinds(report, "KM8") == {"units of X"}
@@ -107,7 +144,7 @@ def test_a_retyped_entry_is_compared_with_the_original():
     assert kinds(audit(define={"HKB": "3 * s2 / sum(alpha^2)"}), "HKB") == {"hides"}
 
 
-@pytest.mark.parametrize("p", [0, 2.5, [], "six", 1001])
+@pytest.mark.parametrize("p", [0, 2.5, [], "six", 100_001])
 def test_a_bad_p_is_refused(p):
     with pytest.raises(InputError, match="p: expected a whole number"):
         audit("HKB", p=p)
@@ -138,6 +175,28 @@ def test_check_would_have_caught_the_first_papers_faults(tmp_path, monkeypatch):
         assert re.search(line, printed.stdout), line
     for fault in ("signs of the eigenvectors", "units of y"):
         assert re.search(f"{fault}.*\n  .*MI1_tables, MI2_tables\n", used.stdout)
+
+
+def test_the_function_returns_what_the_command_prints(tmp_path):
+    path = written(tmp_path, 'define."<b>&".shrink = "lam / (lam - 0.3)"')
+    report = ridgedist.check(path)
+    assert re.sub("Time.*", "", f"{report}\n") == re.sub("Time.*", "", check(path).stdout)
+    assert ("<b>&", "unbounded") in [finding[:2] for finding in report.findings]
+    assert "&lt;b&gt;&amp; (at a pole)" in report._repr_html_() and "<b>" not in report._repr_html_()
+
+
+def test_a_large_study_is_checked_without_a_trial(tmp_path, monkeypatch):
+    monkeypatch.setattr("ridgedist.report.check.estimate", pytest.fail)
+    result = check(written(tmp_path, 'estimators = ["HKB"]\nmeasures = ["bias"]', n=600, p=500))
+    assert "very roughly" in result.stdout and "n = 200, p = 100" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("HBK", "Did you mean 'HKB' or 'HK'"), ("lasso", "Choose from"), ("LW_MAS", "mean 'LW_MASS'")]
+)
+def test_a_mistyped_estimator(name, advice):
+    with pytest.raises(InputError, match=advice):
+        audit(name)
 
 
 def test_check_audits_at_the_studys_own_n(tmp_path):

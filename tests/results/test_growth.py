@@ -6,9 +6,13 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
+from click.testing import CliRunner
 
 import ridgedist
+from ridgedist.cli import main
 from ridgedist.execution import chunk
+from ridgedist.experiment import models
+from ridgedist.results import growth
 
 STUDY = {
     "seed": 3,
@@ -176,3 +180,39 @@ def test_prune_leaves_what_a_fresh_run_would_and_computes_nothing(store, compute
     assert not computed
     xr.testing.assert_identical(ridgedist.load(store), ridgedist.simulate(less))
     assert not (store / "bias").exists()
+
+
+def test_a_model_that_this_release_draws_differently(store, computed, monkeypatch):
+    study = edited(models={"b": {"p": 3}})
+    ridgedist.simulate(study, store)
+    computed.clear()
+    fingerprint = models.fingerprint
+    monkeypatch.setattr(models, "fingerprint", lambda model: "new" if model.p == 3 else fingerprint(model))
+    with pytest.raises(ridgedist.InputError, match=r"experiment: this release .* draws the data of models.b diff"):
+        ridgedist.simulate(study, store)
+    ridgedist.simulate(study, store, overwrite=True)
+    assert {cell[0] for cell, _, _ in computed} == {"b"}
+
+
+def test_a_key_that_a_later_release_adds_is_no_difference():
+    old = {"p": 4}
+    new = {key: value for key, value in models.DEFAULTS.items() if value is not None} | {"p": 5}
+    assert growth._model_change("a", old, new, "old") == "in models.a, p was 4 and is 5"
+
+
+@pytest.mark.parametrize(
+    ("option", "lines", "said"),
+    [
+        ("--prune", "seed = 3", "6 of 8 stored results: n 150; estimator child, mine"),
+        ("--overwrite", "seed = 4", "all 8 stored results"),
+        ("--overwrite", "seed = 3\ndefine.mine = 1", "2 of 8 stored results: estimator mine"),
+    ],
+)
+def test_what_is_deleted_is_said_also_in_a_dry_run(store, tmp_path, caplog, option, lines, said):
+    file, before = tmp_path / "s.toml", snapshot(store)
+    file.write_text(f"{lines}\nestimators = ['OLS', 'HKB']\ngrid = {{n = 20, rho = 0.9, sigma2 = 1}}\nmodels.a.p = 4")
+    command = ["run", str(file), "--out", str(store), "--replications", "100", option]
+    assert CliRunner().invoke(main, [*command, "--dry-run"]).exit_code == 0
+    assert f"{option} would delete {said}." in caplog.text and snapshot(store) == before
+    assert CliRunner().invoke(main, command).exit_code == 0
+    assert f"{option} deletes {said}." in caplog.text

@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# The last axis of a summary. M2 and M3 are sums of powers of deviations. Only the loss has the later fields.
+from ridgedist.distributions import histogram
+
+# The last axis of a summary. M2 and M3 are sums of powers of deviations. Only the loss has those of k.
 COUNT, MEAN, M2, M3, K_SUM, K_NEGATIVE, SUMS = range(7)
 BATCHES = 64  # replication i adds its loss to SUMS + i % BATCHES
 NARROW, WIDE = K_SUM, SUMS + BATCHES
+BATCHED = NARROW + BATCHES  # the moments and the batch sums, without k. In both widths the sums come last
+WITH_HISTOGRAM = NARROW + histogram.FIELDS
 
 
 class Span(NamedTuple):
@@ -34,6 +38,8 @@ def merge(first: Span, second: Span) -> Span:
         summary = first.summary + second.summary
         out = summary.T
         out[MEAN], out[M2], out[M3] = joined(*first.summary.T[: M3 + 1], *second.summary.T[: M3 + 1])
+    if summary.shape[-1] == WITH_HISTOGRAM:
+        summary[..., NARROW:] = histogram.join(first.summary[..., NARROW:], second.summary[..., NARROW:])
     return Span(first.start, second.stop, summary)
 
 

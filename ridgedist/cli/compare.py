@@ -35,6 +35,7 @@ def command(store: Path, table: Path, every: bool, format: str, **options: Any) 
 
     A gap is given in percent, and in combined standard errors: ours times sqrt(1 + our replications / theirs).
     A value counts as within if its gap is at most 3 of those plus one unit of its last printed digit.
+    Under a fixed X the paper drew another X, so the error is the spread over other draws of X, which are simulated.
     """
     from ridgedist.report.escape import plain
     from ridgedist.report.published.compare import gaps, gaps_table

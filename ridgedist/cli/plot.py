@@ -29,7 +29,7 @@ from ridgedist.cli import selection
     metavar="FACTOR",
     help="For lines: n, rho, sigma2, model, a setting such as p, or k.  [default: the first of k, rho, n that varies]",
 )
-@click.option("-m", "--measure", default="mse", show_default=True, metavar="NAME", help=selection.MEASURES)
+@click.option("-m", "--measure", metavar="NAME", help=f"{selection.MEASURES}  [default: the study's criterion]")
 @selection.where
 @selection.estimators
 @click.option("--dpi", type=int, default=300, show_default=True, metavar="N", help="Dots per inch of a PNG.")

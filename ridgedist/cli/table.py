@@ -16,7 +16,9 @@ from ridgedist.cli import selection
     type=click.Choice(["text", "markdown", "latex", "csv"], case_sensitive=False),
     help="[default: by the ending of --out, else text]",
 )
-@click.option("-m", "--measure", metavar="NAME", help=f"{selection.MEASURES}  [default: mse; in CSV, all]")
+@click.option(
+    "-m", "--measure", metavar="NAME", help=f"{selection.MEASURES}  [default: the study's criterion; in CSV, all]"
+)
 @selection.where
 @selection.estimators
 @click.option("--top", type=click.IntRange(1), metavar="N", help="Only the baseline and the N first in mean rank.")

@@ -5,10 +5,23 @@ from typing import Any
 import numpy as np
 from numba import float64, int64
 
+from ridgedist.distributions import histogram
 from ridgedist.kernels.jit import kernel, step
 from ridgedist.kernels.lanes import across, splat, tile
 from ridgedist.kernels.layout import LANES
-from ridgedist.moments import BATCHES, COUNT, K_NEGATIVE, K_SUM, M2, M3, MEAN, SUMS, WIDE
+from ridgedist.moments import BATCHED, BATCHES, COUNT, K_NEGATIVE, K_SUM, M2, M3, MEAN, NARROW, WIDE, WITH_HISTOGRAM
+
+
+def summarise(values: np.ndarray, row: int, first: int, out: np.ndarray) -> None:
+    """Fill the zeros in `out` with a summary of the finite values in each row from `row` on.
+
+    values (row, batch), whose first column is replication `first`; out (entry, field).
+    The width of `out` says what is kept. If it is WIDE, the entries' rows of k follow their rows of losses.
+    """
+    _add_moments(values, row, first, out)
+    if out.shape[1] == WITH_HISTOGRAM:
+        for summary, sample in zip(out, values[row:], strict=False):
+            summary[NARROW:] = histogram.record_of(sample[np.isfinite(sample)])
 
 
 @step
@@ -17,12 +30,7 @@ def _if_finite(value: Any, then: Any) -> Any:
 
 
 @kernel(float64[:, ::1], int64, int64, float64[:, ::1])
-def summarise(values: np.ndarray, row: int, first: int, out: np.ndarray) -> None:
-    """Add the moments of the finite values in each row from `row` on to the zeros in `out`.
-
-    values (row, batch), whose first column is replication `first`; out (entry, field).
-    If `out` is WIDE, the entries' rows of k follow their rows of losses.
-    """
+def _add_moments(values: np.ndarray, row: int, first: int, out: np.ndarray) -> None:
     entries, width = out.shape
     for entry in range(entries):
         count, total, k_sum, k_negative = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
@@ -35,7 +43,8 @@ def summarise(values: np.ndarray, row: int, first: int, out: np.ndarray) -> None
                 k = block[row + entries + entry]
                 k_sum += _if_finite(value, k)
                 k_negative += np.where(k < 0.0, 1.0, 0.0)
-                sums = tile(out, SUMS + (first + start) % BATCHES)
+            if width == WIDE or width == BATCHED:  # noqa: SIM109
+                sums = tile(out, width - BATCHES + (first + start) % BATCHES)
                 sums[entry] += _if_finite(value, value)
         out[entry, COUNT] = across(count)
         mean = across(total) / max(out[entry, COUNT], 1.0)

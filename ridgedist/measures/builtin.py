@@ -1,13 +1,16 @@
 """The measures that an experiment can name."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ridgedist import spectrum
+from ridgedist.distributions import histogram
 from ridgedist.estimators.definition import NO_K
 from ridgedist.formula.primitives import Op
 from ridgedist.formula.tree import Node, combine, mapped, total
-from ridgedist.measures.measure import Measure, Subject
-from ridgedist.moments import MEAN, WIDE
+from ridgedist.measures.measure import Measure, Subject, Tail
+from ridgedist.moments import BATCHED, COUNT, MEAN, NARROW, WIDE, WITH_HISTOGRAM, standard_error
 from ridgedist.spectrum import BASELINE_LOSS, LAM
 
 LOSS = "loss"  # the measure that every study has
@@ -48,8 +51,26 @@ def _beats_baseline(subject: Subject) -> Node:
     return mapped(Op.LESS, subject.loss, BASELINE_LOSS) + nan_if_either_failed
 
 
+def _log_loss(subject: Subject) -> Node:
+    """A loss of 0 counts as the least positive number, so that it is not taken for a failure."""
+    return mapped(Op.LOG, mapped(Op.MAXIMUM, subject.loss, float(np.finfo(float).tiny)))
+
+
+def _geometric_mean(summary: np.ndarray, mse: np.ndarray) -> dict[str, np.ndarray]:
+    logs = summary[:, :, 0]
+    value = np.where(logs[..., COUNT] > 0, np.exp(logs[..., MEAN]), np.nan)
+    return {"geometric_mean_loss": value, "geometric_mean_loss_se": value * standard_error(logs)}
+
+
+def _median(summary: np.ndarray, mse: np.ndarray) -> dict[str, np.ndarray]:
+    found = np.array([[histogram.median(record) for record in cell] for cell in summary[:, :, 0, NARROW:]])
+    return {"median_loss": found[..., 0], "median_loss_se": found[..., 1]}
+
+
 _ALL = (
-    Measure(LOSS, _loss, {}, fields=WIDE),  # `results.dataset` finishes it, with the comparisons
+    Measure(
+        LOSS, _loss, {}, fields=WIDE, tail=Tail.ERRORS | Tail.FEW_DF
+    ),  # `results.dataset` finishes it, with the comparisons
     Measure(
         "mse_exact",
         _exact_risk,
@@ -57,6 +78,7 @@ _ALL = (
             "mse_exact": "true risk in closed form",
             "mse_exact_se": "Monte Carlo standard error of mse_exact, from the draws of X and beta",
         },
+        tail=Tail.FEW_DF,
     ),
     Measure(
         "mse_nominal",
@@ -65,6 +87,7 @@ _ALL = (
             "mse_nominal": "risk by the papers' formula",
             "mse_nominal_se": "Monte Carlo standard error of mse_nominal, from the draws of X and beta",
         },
+        tail=Tail.FEW_DF,
     ),
     Measure(
         "bias",
@@ -85,6 +108,7 @@ _ALL = (
             "prediction_error": "mean squared error of the fitted values",
             "prediction_error_se": "Monte Carlo standard error of prediction_error",
         },
+        tail=Tail.ERRORS,
     ),
     Measure(
         "beats_baseline",
@@ -94,8 +118,38 @@ _ALL = (
             "beats_baseline_se": "Monte Carlo standard error of beats_baseline",
         },
     ),
+    Measure(
+        "geometric_mean_loss",
+        _log_loss,
+        {
+            "geometric_mean_loss": "geometric mean of the loss",
+            "geometric_mean_loss_se": "Monte Carlo standard error of geometric_mean_loss",
+        },
+        fields=BATCHED,
+        further=_geometric_mean,
+    ),
+    Measure(
+        "median_loss",
+        _loss,
+        {"median_loss": "median of the loss", "median_loss_se": "Monte Carlo standard error of median_loss"},
+        fields=WITH_HISTOGRAM,
+        further=_median,
+    ),
 )
 MEASURES = {measure.name: measure for measure in _ALL}
 
 # Each name that an experiment's `measures` takes, with the measure that gives it.
 ASKED_AS = {name: measure.name for measure in _ALL for name in measure.variables if not name.endswith("_se")}
+
+# As a criterion, the prediction error also needs the batch sums of paired comparisons, which take 16 times the space.
+_PAIRED = replace(MEASURES["prediction_error"], name="paired_prediction_error", fields=BATCHED)
+MEASURES[_PAIRED.name] = _PAIRED
+
+# Each name that an experiment's `criterion` takes, with the measure that must then be computed.
+CRITERIA = {
+    "mse": LOSS,
+    "geometric_mean_loss": "geometric_mean_loss",
+    "median_loss": "median_loss",
+    "prediction_error": _PAIRED.name,
+    "test_error": "test_error",
+}

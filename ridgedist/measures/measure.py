@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,14 @@ class Subject(NamedTuple):
 Finish = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
 
 
+class Tail(Flag):
+    """What can give a measure a heavy upper tail, and so even an infinite mean."""
+
+    NONE = 0
+    ERRORS = auto()  # it grows as the square of an outlier in y
+    FEW_DF = auto()  # it grows as 1 / min(lam), which is large when few residual degrees of freedom are left
+
+
 @dataclass(frozen=True)
 class Measure:
     name: str
@@ -43,12 +52,18 @@ class Measure:
     variables: Mapping[str, str] = field(compare=False)  # the result variables that it gives, with their long names
     per_coefficient: bool = False
     fields: int = NARROW  # of its summary
-    further: Finish | None = None  # gives the variables other than its mean and the mean's standard error
+    further: Finish | None = None  # gives any variables that are not its mean and the mean's standard error
+    tail: Tail = Tail.NONE
+
+    @property
+    def mean_name(self) -> str:
+        """The variable that holds its mean: the one of its own name, or else its first."""
+        return self.name if self.name in self.variables else next(iter(self.variables), "mse")
 
     def finish(self, summary: np.ndarray, mse: np.ndarray) -> dict[str, np.ndarray]:
         own = summary if self.per_coefficient else summary[:, :, 0]
         mean = np.where(own[..., COUNT] > 0, own[..., MEAN], np.nan)
-        found = {self.name: mean, f"{self.name}_se": standard_error(own)}
+        found = {self.mean_name: mean, f"{self.mean_name}_se": standard_error(own)}
         if self.further:
             found |= self.further(summary, mse)
         return {name: found[name] for name in self.variables}

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from ridgedist.report import notes as note
 from ridgedist.report.selection import Names, Where, selected
+from ridgedist.report.tables.blocks import heavy_in
 from ridgedist.report.tables.render import Cell, Grid, Number
 from ridgedist.report.view import Results, View
+from ridgedist.results.comparisons import ROUNDING
 from ridgedist.wording import counted
 
 _COLUMNS = {
     "wins": "cells in which it is the best",
     "best_or_tied": "cells in which it is the best, or tied with the best",
-    "in_doubt": "further cells in which it is that only because an undetermined entry with a lower mse is left out",
-    "mean_rank": "mean of its ranks by mse",
-    "median_ratio": "median of its mse over the cell's least",
-    "worst_ratio": "largest ratio of its mse to the cell's least",
-    "undetermined": "cells in which it has a heavy tail",
-    "failed": "cells in which it failed at least once",
+    "mean_rank": "mean of its ranks by the criterion",
+    "median_ratio": "median of its criterion over the cell's best",
+    "worst_ratio": "largest ratio of its criterion to the cell's best",
+    "failed": "cells in which it had failures of its own",
 }
 _MOST_OWN = 3
 
@@ -34,38 +35,38 @@ class Standings:
 def standings(view: View) -> Standings:
     """Over the cells that have results for every estimator, so that none gains by missing the hard ones.
 
-    Nor does one gain by being flagged: a heavy-tailed entry counts at the mse that was seen, which is
-    usually too low, but never ahead of the cell's best. An entry with failures comes last.
+    Nor does one gain by not being compared: an entry with a negative k counts at the value that was seen, but never
+    ahead of the cell's best. An entry that does not apply, or has failures of its own, comes last.
     """
     places = np.flatnonzero(view.computed.any(axis=0) & ~view.oracle)
-    cells = np.flatnonzero(view.computed[:, places].all(axis=1))
+    cells = np.flatnonzero((view.computed | view.not_applicable)[:, places].all(axis=1))
     if not (len(places) and len(cells)):
         return Standings(places[:0], 0, dict.fromkeys(_COLUMNS, np.zeros(0)), np.zeros(0, bool))
 
     def part(values: np.ndarray) -> np.ndarray:
         return values[np.ix_(cells, places)]
 
-    failed, heavy, sound = part(view.flag("failed")), part(view.flag("heavy_tail")), part(view.sound)
-    mse = np.where(failed | np.isnan(part(view["mse"])), np.inf, part(view["mse"]))
-    least = np.where(sound | ~sound.any(axis=1, keepdims=True), mse, np.inf).min(axis=1, keepdims=True)
-    behind = np.where(heavy & sound.any(axis=1, keepdims=True), np.maximum(mse, np.nextafter(least, np.inf)), mse)
+    failed, takes_part = part(view.own_failures), part(view.takes_part)
+    is_last = failed | part(view.not_applicable) | np.isnan(part(view[view.criterion]))
+    values, has_best = np.where(is_last, np.inf, part(view[view.criterion])), takes_part.any(axis=1, keepdims=True)
+    least = np.where(takes_part | ~has_best, values, np.inf).min(axis=1, keepdims=True)
+    values = np.where(~takes_part & has_best, np.maximum(values, least * (1 + 2 * ROUNDING)), values)
     with np.errstate(all="ignore"):
-        ratio = np.where(failed, np.inf, np.where(behind == least, 1, behind / least))
-    ordered, tied, doubted = np.sort(ratio.T), part(view.flag("tied_with_best")), view.doubted[cells, None]
+        ratio = np.where(np.isinf(values), np.inf, np.where(values == least, 1, values / least))
+    ordered = np.sort(ratio.T)
     columns = {
-        "wins": (part(view.best) & ~doubted).sum(axis=0),
-        "best_or_tied": (tied & ~doubted).sum(axis=0),
-        "in_doubt": (tied & doubted).sum(axis=0),
-        "mean_rank": np.where(failed, len(places), _ranks(behind)).mean(axis=0),
+        "wins": part(view.best).sum(axis=0),
+        "best_or_tied": part(view.flag("tied_with_best")).sum(axis=0),
+        "mean_rank": np.where(is_last, len(places), _ranks(values)).mean(axis=0),
         "median_ratio": ordered[:, (len(cells) - 1) // 2] / 2 + ordered[:, len(cells) // 2] / 2,
         "worst_ratio": ordered[:, -1],
-        "undetermined": heavy.sum(axis=0),
         "failed": failed.sum(axis=0),
     }
     order = np.lexsort((columns["worst_ratio"], columns["mean_rank"]))
     if not view.knows_best:
         del columns["wins"]
-    worst_is_heavy = (heavy & ~failed)[ratio.argmax(axis=0), np.arange(len(places))]
+    heavy = part(heavy_in(view, view.criterion))
+    worst_is_heavy = (heavy & np.isfinite(ratio))[ratio.argmax(axis=0), np.arange(len(places))]
     return Standings(places[order], len(cells), {k: v[order] for k, v in columns.items()}, worst_is_heavy[order])
 
 
@@ -81,11 +82,11 @@ def own_rules(view: View, ranked: list[int]) -> list[int]:
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """Along each row, from 1. Equal values share the mean of their ranks."""
+    """Along each row, from 1. Values that are equal but for rounding share the mean of their ranks."""
     order = values.argsort(axis=1)
     ordered = np.take_along_axis(values, order, axis=1)
     is_new = np.ones(values.shape, bool)
-    is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    is_new[:, 1:] = ordered[:, 1:] > ordered[:, :-1] * (1 + ROUNDING)
     starts = np.flatnonzero(is_new)
     sizes = np.diff(starts, append=values.size)
     shared = np.repeat(starts % values.shape[1] + (sizes + 1) / 2, sizes)
@@ -100,12 +101,12 @@ def ranking(results: Results, *, where: Where = None, estimators: Names = None) 
     return xr.Dataset(
         {name: ("estimator", values, {"long_name": _COLUMNS[name]}) for name, values in found.columns.items()},
         {"estimator": np.array(view.estimators)[found.places]},
-        {"cells": found.cells},
+        {"cells": found.cells, "criterion": view.criterion},
     )
 
 
 def times(ratio: float) -> str:
-    """A ratio to three digits. That of an entry with failures is not known."""
+    """A ratio to three digits. That of an entry with failures, or with an infinite MSE, is a dash."""
     if not np.isfinite(ratio):
         return "-"
     return f"{ratio:{'.2f' if ratio < 9.995 else '.1f' if ratio < 99.95 else ',.0f' if ratio < 1e6 else '.1e'}}"
@@ -113,10 +114,7 @@ def times(ratio: float) -> str:
 
 def ranking_grid(view: View, found: Standings, most: int | None = None) -> Grid:
     """It fits 80 columns, so the median ratio is left to CSV and to `ranking`."""
-    unseen = [
-        "median_ratio",
-        *(name for name in ("in_doubt", "undetermined", "failed") if not found.columns[name].any()),
-    ]
+    unseen = ("median_ratio",) if found.columns["failed"].any() else ("median_ratio", "failed")
     names = [name for name in found.columns if name not in unseen]
     rows: list[list[Cell]] = []
     ranked = found.places.tolist()
@@ -125,23 +123,26 @@ def ranking_grid(view: View, found: Standings, most: int | None = None) -> Grid:
     for i, place in [*enumerate(first), *((ranked.index(place), place) for place in further)]:
         row: dict[str, Cell] = {name: found.columns[name][i].item() for name in names}
         row["mean_rank"] = Number(f"{row['mean_rank']:.2f}")
-        row["worst_ratio"] = Number(times(found.columns["worst_ratio"][i]), marks="?" * int(found.worst_is_heavy[i]))
+        row["worst_ratio"] = Number(
+            times(found.columns["worst_ratio"][i]), marks="?" if found.worst_is_heavy[i] else ""
+        )
         rows.append([view.estimators[place], *row.values()])
-    title = f"Ranking over {counted(found.cells, 'cell')}"
+    title = "Ranking" if view.criterion == "mse" else f"Ranking by {note.criterion_name(view)}"
+    title += f" over {counted(found.cells, 'cell')}"
     if found.cells < view.cells:
         title += f" of {view.cells:,} (those with results for every estimator)"
     if len(rows) < len(found.places):
-        title += f": the first {len(first)} of {len(ranked):,} estimators" + ", and yours" * bool(further)
+        title += f": the first {len(first)} of {len(ranked):,} estimators" + (", and yours" if further else "")
     notes = {
-        "The worst ratio is an estimator's MSE over the best's, in the cell where that is largest.": True,
-        "An undetermined entry (?) has a heavy tail: it ranks by the MSE seen, but behind the best.": (
-            "undetermined" in names
-        ),
-        "A best or a tie is in doubt, and counted apart, where an undetermined MSE is lower.": "in_doubt" in names,
-        "An entry with failures ranks last.": "failed" in names,
+        f"The worst ratio is an estimator's {note.criterion_name(view)} over the best's, where that is largest.": True,
+        "One with a ? rests on a heavy tail.": found.worst_is_heavy.any(),
+        "An entry with a negative k ranks behind the best.": (view.flag("k_negative") & ~view.takes_part).any(),
+        "An entry with failures of its own ranks last.": "failed" in names,
+        "An entry ranks last where its rule does not exist.": view.not_applicable.any(),
+        "Some MSEs are infinite, by theory.": view.has_infinite_mse,
         "Oracles are left out.": view.oracle.any(),
         "Ranks and ratios are among the estimators shown; wins and ties are against all of the study's.": view.left_out,
         "The study is unfinished.": view.unfinished.any(),
     }
-    note = " ".join(text for text, applies in notes.items() if applies)
-    return Grid(["estimator", *(name.replace("_", " ") for name in names)], rows, title, [note])
+    text = " ".join(text for text, applies in notes.items() if applies)
+    return Grid(["estimator", *(name.replace("_", " ") for name in names)], rows, title, [text, *note.conditions(view)])

@@ -125,7 +125,7 @@ def _places(name: str, values: list[Any], wanted: Any) -> list[int]:
     for item in _items(wanted, values):
         if not (found := matching(values, item)):
             known = list(dict.fromkeys(map(written, values)))
-            listed = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
+            listed = ", ".join(known[:20]) + (", ..." if len(known) > 20 else "")
             raise InputError(f"no cell has {name} = {written(item)!r}. Choose from: {listed}")
         places += found
     return list(dict.fromkeys(places))

@@ -14,9 +14,10 @@ import xarray as xr
 
 from ridgedist.errors import InputError
 from ridgedist.experiment.models import DEFAULTS
+from ridgedist.results.comparisons import ROUNDING, takes_part
 from ridgedist.results.manifest import FORMAT_VERSION
 from ridgedist.results.store import load
-from ridgedist.results.variables import CELL
+from ridgedist.results.variables import CELL, setting_coordinate
 
 Results = xr.Dataset | str | os.PathLike[str]
 
@@ -85,17 +86,43 @@ class View:
 
     @cached_property
     def computed(self) -> np.ndarray:
-        return self.flag("replications") | self.flag("failed")
+        return (self.flag("replications") | self.flag("failed")) & ~self.not_applicable
+
+    @cached_property
+    def not_applicable(self) -> np.ndarray:
+        """Where the rule does not exist, as when it needs s2 and p is at least n."""
+        return self["applicable"] == 0 if "applicable" in self.dataset else np.zeros(self["mse"].shape, bool)
+
+    @cached_property
+    def no_base_fit(self) -> np.ndarray:
+        """How many of each entry's failures are those of its base fit."""
+        return np.nan_to_num(self["no_base_fit"]) if "no_base_fit" in self.dataset else np.zeros(self["mse"].shape)
+
+    @cached_property
+    def own_failures(self) -> np.ndarray:
+        return self["failed"] > self.no_base_fit
+
+    @cached_property
+    def has_infinite_mse(self) -> bool:
+        return bool(np.isinf(self["mse"]).any())
+
+    @cached_property
+    def criterion(self) -> str:
+        """The variable that decides best, tied and rank."""
+        return self.dataset.attrs.get("criterion", "mse")
 
     @cached_property
     def unfinished(self) -> np.ndarray:
         done = self["replications"] + self["failed"]
-        return done < self["requested"] if "requested" in self.dataset else np.zeros(done.shape, bool)
+        if "requested" not in self.dataset:
+            return np.zeros(done.shape, bool)
+        return (done < self["requested"]) & ~self.not_applicable
 
     @cached_property
-    def sound(self) -> np.ndarray:
-        """The entries that may be compared."""
-        return self.flag("replications") & ~self.flag("failed") & ~self.flag("heavy_tail") & ~self.oracle
+    def takes_part(self) -> np.ndarray:
+        """The entries that may be best or tied."""
+        variables = {name: self[name] for name in ("replications", "failed", "k_negative", self.criterion)}
+        return takes_part(variables | {"no_base_fit": self.no_base_fit}, self.criterion, self.oracle)
 
     @cached_property
     def left_out(self) -> int:
@@ -111,32 +138,36 @@ class View:
     def _least_tied(self) -> np.ndarray:
         if self.whole:
             return self.whole._least_tied
-        return np.where(self.flag("tied_with_best"), self["mse"], np.inf).min(axis=1, keepdims=True)
+        return np.where(self.flag("tied_with_best"), self[self.criterion], np.inf).min(axis=1, keepdims=True)
 
     @cached_property
     def best(self) -> np.ndarray:
         """Estimators that are equal but for rounding share the place."""
-        return self.flag("tied_with_best") & (self["mse"] <= self._least_tied * (1 + 1e-12)) & self.knows_best
-
-    @cached_property
-    def doubted(self) -> np.ndarray:
-        """The cells in which an undetermined entry has a lower mse than every determined one."""
-        if self.whole:
-            return self.whole.doubted
-        least = np.where(self.sound, self["mse"], np.inf).min(axis=1, keepdims=True)
-        rivals = self.flag("heavy_tail") & ~self.flag("failed") & ~self.oracle
-        return np.asarray((rivals & (self["mse"] < least * (1 - 1e-12))).any(axis=1) & self.sound.any(axis=1))
+        is_least = self[self.criterion] <= self._least_tied * (1 + ROUNDING)
+        return self.flag("tied_with_best") & is_least & self.knows_best
 
     @cached_property
     def settings(self) -> dict[str, list[Any]]:
         """Each model's settings, such as p. They are scalars in a slice of one model."""
         count = len(self.factors.get("model", [None]))
-        names = [name for name in DEFAULTS if name in self.dataset.coords]
-        return {name: np.broadcast_to(self.dataset[name].values, count).tolist() for name in names}
+        coords = {key: self.dataset.coords.get(setting_coordinate(key)) for key in DEFAULTS}
+        return {key: np.broadcast_to(each.values, count).tolist() for key, each in coords.items() if each is not None}
+
+    @cached_property
+    def models_with_one_x(self) -> list[str]:
+        """The models here whose X was drawn once and then held fixed. An X that the user gave is not drawn."""
+        models = self.experiment.get("models", {})
+        return [name for name in self.factors.get("model", models) if _has_one_drawn_x(models.get(name, {}))]
 
     def cell(self, place: int) -> dict[str, Any]:
         places = np.unravel_index(place, self.shape)
         return {name: values[i] for (name, values), i in zip(self.factors.items(), places, strict=True)}
+
+
+def _has_one_drawn_x(settings: Mapping[str, Any]) -> bool:
+    predictors = settings.get("predictors")
+    is_given = isinstance(predictors, list) or (isinstance(predictors, dict) and "path" in predictors)
+    return settings.get("redraw") is False and not is_given
 
 
 def view_of(results: Results) -> View:
@@ -149,6 +180,8 @@ def view_of(results: Results) -> View:
             f"expected a store, or a Dataset of results with the variables {', '.join(_NEEDED)}. "
             "Select cells and estimators with .sel, and keep the variables"
         )
+    if (criterion := results.attrs.get("criterion", "mse")) not in results:
+        raise InputError(f"the results are judged by {criterion}, which is not among their variables. Keep it")
     if results.attrs.get("format_version", 0) > FORMAT_VERSION:
         raise InputError("a newer release of ridgedist made these results. Upgrade ridgedist")
     if "estimator" not in results.coords:

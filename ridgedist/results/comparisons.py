@@ -1,67 +1,115 @@
-"""Paired comparisons within each cell, from the sums of the loss over interleaved batches.
+"""Comparisons within each cell: ratios to the baseline, the best estimator, and those tied with it.
 
-Sums, unlike cross products, also serve an estimator that is added later. Arrays are (cell, estimator, ...).
-Two entries are paired only if they cover the same replications, with no failure.
+Paired errors come from a measure's sums over interleaved batches. Sums, unlike cross products, also serve an
+estimator that is added later. Arrays are (cell, estimator, ...).
 """
 
-from functools import lru_cache
-from statistics import NormalDist
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ridgedist.moments import BATCHES, COUNT, MEAN, SUMS, standard_error
+from ridgedist.distributions import student_quantile
+from ridgedist.measures.builtin import CRITERIA, MEASURES
+from ridgedist.moments import BATCHED, BATCHES, COUNT, WIDE
+
+ROUNDING = 1e-10  # values this close, relatively, are one value computed in two ways
 
 _LEVEL = 0.05
+_CAPPED_SHARE = 16  # one batch in so many is capped: 4 of 64, at the fifth largest
 
 
-def ratios(summary: np.ndarray, whole: np.ndarray, baseline: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each mean over the baseline's, and its standard error. `whole` says which entries had no failure."""
-    base = summary[:, [baseline]]
-    count = summary[..., COUNT]
-    with np.errstate(all="ignore"):
-        ratio = np.where(count > 0, summary[..., MEAN], np.nan) / np.where(
-            base[..., COUNT] > 0, base[..., MEAN], np.nan
-        )
-        error = _error(summary[..., SUMS:] - ratio[..., None] * base[..., SUMS:], count) / base[..., MEAN]
-    return ratio, np.where(whole & whole[:, [baseline]] & (count == base[..., COUNT]), error, np.nan)
+def takes_part(results: Mapping[str, np.ndarray], criterion: str, oracle: np.ndarray) -> np.ndarray:
+    """Which entries may be best or tied, from the result variables.
 
-
-def ties(summary: np.ndarray, eligible: np.ndarray) -> np.ndarray:
-    """Which eligible entries a one-sided paired t test, with Bonferroni's allowance, cannot tell from the best.
-
-    An entry with another count than the best, as in a store that was grown in part, is tested unpaired.
+    A failure of its own lets a rule skip the hard data sets. A negative k puts a pole in the loss, so that its mean
+    is infinite however calm the sample looks. That does no harm to a median or a geometric mean.
     """
-    count, mean = summary[..., COUNT], summary[..., MEAN]
-    eligible = eligible & (count > 1)
-    best = summary[np.arange(len(summary)), np.where(eligible, mean, np.inf).argmin(axis=1)][:, None]
-    gap = mean - best[..., MEAN]
-    most = best[..., COUNT]
-    sizes = (most[..., None] + BATCHES - 1 - np.arange(BATCHES)) // BATCHES
-    rivals, batches = eligible.sum(axis=1) - 1, np.minimum(most[:, 0], BATCHES)
-    critical = np.array(list(map(_critical, rivals.tolist(), batches.tolist())))[:, None]
-    with np.errstate(all="ignore"):
-        error = _error(summary[..., SUMS:] - best[..., SUMS:] - gap[..., None] * sizes, count)
-        error = np.where(count == most, error, np.hypot(standard_error(summary), standard_error(best)))
-        return eligible & (gap <= critical * error + 1e-13 * mean)  # equal but for rounding is a tie
+    own_failures = results["failed"] > results.get("no_base_fit", 0)
+    has_pole = (results["k_negative"] > 0) & bool(MEASURES[CRITERIA[criterion]].tail)
+    return (results["replications"] > 1) & np.isfinite(results[criterion]) & ~own_failures & ~has_pole & ~oracle
 
 
-def _error(deviations: np.ndarray, count: np.ndarray) -> np.ndarray:
+def pairing_groups(done: np.ndarray, failed: np.ndarray, no_base_fit: np.ndarray, fits: Sequence[str]) -> np.ndarray:
+    """Labels (cell, estimator, 2), which are equal for the entries of a cell that cover the same replications.
+
+    Those are the entries with the same count and either no failure, or only the failures of one base fit.
+    """
+    fit_numbers = 1 + np.unique(fits, return_inverse=True)[1]
+    on_its_own = -1 - np.arange(len(fits))
+    return np.stack([done, np.select([failed == 0, failed == no_base_fit], [0, fit_numbers], on_its_own)], axis=-1)
+
+
+def ratios(summary: np.ndarray, mse: np.ndarray, groups: np.ndarray, baseline: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each MSE over the baseline's, and its standard error where the two are paired and finite."""
+    sums, count = summary[..., -BATCHES:], summary[..., COUNT]
     batches = np.minimum(count, BATCHES)
-    return np.sqrt(np.einsum("ceb,ceb->ce", deviations, deviations) * batches / (batches - 1)) / count
+    with np.errstate(all="ignore"):
+        ratio = mse / mse[:, [baseline]]
+        deviations = sums - ratio[..., None] * sums[:, [baseline]]
+        squares = np.einsum("ceb,ceb->ce", deviations, deviations)
+        error = np.sqrt(squares * batches / (batches - 1)) / count / mse[:, [baseline]]
+    is_known = (groups == groups[:, [baseline]]).all(axis=-1) & np.isfinite(mse) & np.isfinite(mse[:, [baseline]])
+    return ratio, np.where(is_known, error, np.nan)
 
 
-@lru_cache(maxsize=1024)
-def _critical(rivals: int, batches: float) -> float:
+def ties(
+    summary: np.ndarray,
+    values: np.ndarray,
+    errors: np.ndarray,
+    eligible: np.ndarray,
+    groups: np.ndarray,
+    tail_index: np.ndarray | None,
+) -> np.ndarray:
+    """The eligible entry of least value, and those that a one-sided t test with Bonferroni's allowance cannot reject.
+
+    `values` and `errors` are the criterion and its standard error, and `summary` is its measure's. The test is paired
+    where the two entries are in one of the `groups` and the summary has batch sums. `tail_index` is None for a
+    criterion that no single replication can dominate.
+    """
+    best = np.arange(len(values))[:, None], np.where(eligible, values, np.inf).argmin(axis=1)[:, None]
+    rivals, batches = eligible.sum(axis=1) - 1, np.minimum(summary[best][:, 0, COUNT], BATCHES)
+    critical = np.array(list(map(_critical_value, rivals.tolist(), batches.tolist())))[:, None]
+    with np.errstate(all="ignore"):
+        if tail_index is not None:
+            # The best may owe its lead to large losses that it has not met yet. For a Pareto loss of index a against
+            # a constant, the factor a / (a - 1) keeps the test's level.
+            critical = critical / (1 - 1 / tail_index[best])
+        if summary.shape[-1] in (WIDE, BATCHED):
+            gap, error = _gaps_by_batch(summary, groups, best, is_capped=tail_index is not None)
+        else:
+            gap, error = values - values[best], np.hypot(errors, errors[best])
+        return eligible & (~(gap > critical * error) | (values <= values[best] * (1 + ROUNDING)))
+
+
+def _gaps_by_batch(
+    summary: np.ndarray, groups: np.ndarray, best: tuple[np.ndarray, np.ndarray], is_capped: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's mean less the best's, and the standard error of that gap.
+
+    Capping the largest differences can only favour the rival, and keeps one huge loss from hiding a gap in its error.
+    """
+    count, done = summary[..., COUNT], groups[..., 0]
+    # Failures are spread evenly over the batches, on average.
+    sizes = (done[..., None] + BATCHES - 1 - np.arange(BATCHES)) // BATCHES * (count / np.maximum(done, 1))[..., None]
+    means = np.where(sizes > 0, summary[..., -BATCHES:] / sizes, 0)
+    is_paired = (groups == groups[best]).all(axis=-1)
+    mean_of_best, variance_of_best = _mean_and_variance(means[best], sizes[best])
+    differences = means - np.where(is_paired[..., None], means[best], mean_of_best[..., None])
+    if is_capped:
+        ordered = np.sort(np.where(sizes > 0, differences, -np.inf), axis=-1)
+        place = BATCHES - 1 - np.minimum(done, BATCHES) // _CAPPED_SHARE
+        differences = np.minimum(differences, np.take_along_axis(ordered, place[..., None], axis=-1))
+    gap, variance = _mean_and_variance(differences, sizes)
+    return gap, np.sqrt(variance + np.where(is_paired, 0, variance_of_best))
+
+
+def _mean_and_variance(means: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the means of batches of these sizes to the whole's mean, and its variance."""
+    count, batches = sizes.sum(axis=-1), np.count_nonzero(sizes, axis=-1)
+    mean = np.einsum("ceb,ceb->ce", means, sizes) / count
+    deviations = (means - mean[..., None]) * sizes
+    return mean, np.einsum("ceb,ceb->ce", deviations, deviations) * batches / (batches - 1) / count**2
+
+
+def _critical_value(rivals: int, batches: float) -> float:
     return student_quantile(1 - _LEVEL / max(rivals, 1), max(batches - 1, 1))
-
-
-def student_quantile(level: float, df: float) -> float:
-    """By the expansion 26.7.5 of Abramowitz and Stegun, which at 63 df is good to six digits."""
-    x = NormalDist().inv_cdf(level)
-    terms = (
-        (x**3 + x) / 4,
-        (5 * x**5 + 16 * x**3 + 3 * x) / 96,
-        (3 * x**7 + 19 * x**5 + 17 * x**3 - 15 * x) / 384,
-        (79 * x**9 + 776 * x**7 + 1482 * x**5 - 1920 * x**3 - 945 * x) / 92160,
-    )
-    return x + sum(term / df**power for power, term in enumerate(terms, 1))

@@ -1,6 +1,7 @@
 """Turn a ledger's summaries into the Dataset that users see."""
 
 import json
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -10,13 +11,13 @@ import xarray as xr
 from ridgedist.estimators.definition import label
 from ridgedist.experiment.cells import CellKey
 from ridgedist.experiment.models import DEFAULTS
-from ridgedist.measures.builtin import LOSS, MEASURES
+from ridgedist.measures.builtin import CRITERIA, LOSS, MEASURES
 from ridgedist.moments import COUNT, K_NEGATIVE, K_SUM, MEAN, collapse, standard_error
-from ridgedist.results.comparisons import ratios, ties
+from ridgedist.results.comparisons import pairing_groups, ratios, takes_part, ties
 from ridgedist.results.ledger import Ledger
 from ridgedist.results.manifest import FORMAT_VERSION, Manifest
-from ridgedist.results.tails import is_heavy, is_spread, replications_needed
-from ridgedist.results.variables import LONG_NAMES
+from ridgedist.results.tails import Tails, Theory, tails_of
+from ridgedist.results.variables import LONG_NAMES, setting_coordinate
 
 _ENTRIES_AT_ONCE = 4096  # keeps the batch sums in cache, and their copies small
 
@@ -25,7 +26,8 @@ def to_dataset(manifest: Manifest, ledger: Ledger, complete: bool) -> xr.Dataset
     """The manifest's cells and estimators. Whatever else the ledger holds is left out."""
     cells = list(product(manifest.models, *manifest.grid.values()))
     step = max(1, _ENTRIES_AT_ONCE // len(manifest.estimators))
-    parts = [_variables(manifest, ledger, cells[i : i + step]) for i in range(0, len(cells), step)]
+    criterion = criterion_of(manifest)
+    parts = [_variables(manifest, ledger, cells[i : i + step], criterion) for i in range(0, len(cells), step)]
     coords = _coordinates(manifest)
     dims = ("model", *manifest.grid, "estimator")
     shape = tuple(len(coords[dim]) for dim in dims)
@@ -42,10 +44,43 @@ def to_dataset(manifest: Manifest, ledger: Ledger, complete: bool) -> xr.Dataset
         "complete": complete,
         "seed": manifest.seed,
         "baseline": manifest.baseline,
+        "criterion": criterion,
         "experiment": json.dumps(document),
         "versions": json.dumps(manifest.versions),
     }
     return xr.Dataset({name: variables[name] for name in LONG_NAMES if name in variables}, coords, attrs)
+
+
+def criterion_of(manifest: Manifest) -> str:
+    """The variable that decides best, tied and rank."""
+    if manifest.criterion:
+        return manifest.criterion
+    if "geometric_mean_loss" in manifest.measures and allows_infinite_mse(manifest):
+        return "geometric_mean_loss"
+    return "mse"
+
+
+def allows_infinite_mse(manifest: Manifest) -> bool:
+    """Whether theory says that the MSE of some entry can be infinite."""
+    return _theory(manifest, list(product(manifest.models, manifest.grid["n"]))).allows_infinite_mse()
+
+
+def _theory(manifest: Manifest, cells: Sequence[tuple[Any, ...]]) -> Theory:
+    """Each cell begins with its model and n."""
+    models, entries = [manifest.models[cell[0]] for cell in cells], manifest.estimators.values()
+    moments = [[model.finite_moments] for model in models]
+    residual_df = [
+        [np.inf if model.df_used is None else abs(cell[1] - model.df_used)]
+        for cell, model in zip(cells, models, strict=True)
+    ]
+    is_linear = np.array([[model.family == "normal"] for model in models])
+    # Other base fits add a prior or a restriction, which can keep the least eigenvalue away from 0.
+    uses_x_alone = np.array([not entry.fit or entry.robust for entry in entries])
+    return Theory(
+        error_moments=np.where([entry.robust for entry in entries], np.inf, moments),
+        residual_df=np.where(uses_x_alone, residual_df, np.inf),
+        unbounded_near_singular=is_linear & [entry.unbounded_near_singular for entry in entries],
+    )
 
 
 def imprecise(summary: np.ndarray, precision: float) -> np.ndarray:
@@ -53,7 +88,7 @@ def imprecise(summary: np.ndarray, precision: float) -> np.ndarray:
 
 
 def _gather(manifest: Manifest, ledger: Ledger, cells: list[CellKey], measure: str) -> tuple[np.ndarray, np.ndarray]:
-    """Summaries (cell, estimator, component, field), and each entry's reach and goal."""
+    """Summaries (cell, estimator, component, field), and each entry's replications done and asked for."""
     names = tuple(manifest.estimators)
     places = {name: i for i, name in enumerate(names)}
     components = _widest(manifest) if MEASURES[measure].per_coefficient else 1
@@ -77,37 +112,51 @@ def _mean(summary: np.ndarray) -> np.ndarray:
     return np.where(summary[..., COUNT] > 0, summary[..., MEAN], np.nan)
 
 
-def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey]) -> dict[str, np.ndarray]:
+def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey], criterion: str) -> dict[str, np.ndarray]:
     summary, progress = _gather(manifest, ledger, cells, LOSS)
-    loss, reach, goal = summary[:, :, 0], progress[..., 0], progress[..., 1]
-    entries = manifest.estimators.values()
-    count = loss[..., COUNT].astype(np.int64)
-    spent = [manifest.models[cell[0]].spent for cell in cells]
-    needed = [[replications_needed(cell[1] - used) if used else 0] for cell, used in zip(cells, spent, strict=True)]
-    is_short = (count < needed) & [entry.keeps_noise for entry in entries]
-    # A formula's loss grows as an outlier's square. Only a function can be robust, and only k = inf ignores y.
-    is_wild = np.array([[manifest.models[cell[0]].is_wild] for cell in cells]) & is_spread(loss)
-    is_wild &= ["function" not in entry.definition for entry in entries]
-    heavy = (count > 0) & (is_heavy(loss) | is_short | is_wild)
+    loss, done, goal = summary[:, :, 0], progress[..., 0], progress[..., 1]
+    entries, theory = manifest.estimators.values(), _theory(manifest, cells)
+    count, k_negative = loss[..., COUNT].astype(np.int64), loss[..., K_NEGATIVE].astype(np.int64)
+    tails = tails_of(loss, theory, MEASURES[LOSS].tail)
     has_k = (count > 0) & [entry.single_k for entry in entries]
     found = {
-        "mse": _mean(loss),
-        "mse_se": standard_error(loss),
+        "mse": np.where(tails.infinite, np.inf, _mean(loss)),
+        "mse_se": np.where(tails.infinite, np.nan, standard_error(loss)),
         "replications": count,
-        "failed": reach - count,
+        "failed": done - count,
         "requested": goal,
         "k_mean": np.where(has_k, loss[..., K_SUM], np.nan) / np.maximum(count, 1),
-        "k_negative": loss[..., K_NEGATIVE].astype(np.int64),
-        "heavy_tail": heavy,
-        "tied_with_best": ties(loss, (count == reach) & ~heavy & [not entry.oracle for entry in entries]),
+        "k_negative": k_negative,
+        "heavy_tail": tails.heavy | ((count > 0) & (k_negative > 0)),  # a negative k lets lam + k come near 0
     }
-    found["ratio"], found["ratio_se"] = ratios(loss, count == reach, list(manifest.estimators).index(manifest.baseline))
     if manifest.precision:
-        found["capped"] = (reach >= manifest.replications) & imprecise(loss, manifest.precision)
-    for measure in manifest.measures:
-        summary, progress = _gather(manifest, ledger, cells, measure)
-        is_current = (count > 0) & (progress[..., 0] == reach)
-        found |= MEASURES[measure].finish(summary, np.where(is_current, found["mse"], np.nan))
+        found["capped"] = (done >= manifest.replications) & imprecise(loss, manifest.precision)
+
+    judged, judged_done = loss, done
+    judged_tails: Tails | None = tails
+    for measure in map(MEASURES.__getitem__, manifest.measures):
+        summary, progress = _gather(manifest, ledger, cells, measure.name)
+        is_current = (count > 0) & (progress[..., 0] == done)
+        found |= measure.finish(summary, np.where(is_current, found["mse"], np.nan))
+        name, own_tails = measure.mean_name, None
+        if measure.tail:
+            own_tails = tails_of(summary[:, :, 0], theory, measure.tail)
+            found[name] = np.where(own_tails.infinite, np.inf, found[name])
+            found[f"{name}_se"] = np.where(own_tails.infinite, np.nan, found[f"{name}_se"])
+        if measure.name == CRITERIA[criterion]:
+            judged, judged_done, judged_tails = summary[:, :, 0], progress[..., 0], own_tails
+
+    no_base_fit = found.get("no_base_fit", np.zeros_like(count))
+    fits = [entry.fit for entry in entries]
+    groups = pairing_groups(done, found["failed"], no_base_fit, fits)
+    baseline = list(manifest.estimators).index(manifest.baseline)
+    found["ratio"], found["ratio_se"] = ratios(loss, found["mse"], groups, baseline)
+    eligible = takes_part(found, criterion, np.array([entry.oracle for entry in entries]))
+    groups = pairing_groups(judged_done, found["failed"], no_base_fit, fits)
+    estimates = found[criterion], found[f"{criterion}_se"]
+    found["tied_with_best"] = ties(
+        judged, *estimates, eligible, groups, judged_tails.tail_index if judged_tails else None
+    )
     return found
 
 
@@ -121,12 +170,16 @@ def _coordinates(manifest: Manifest) -> dict[str, Any]:
     for key in DEFAULTS:
         values = [entry.settings.get(key) for entry in models]
         if all(isinstance(value, int | float) for value in values):
-            coords[key] = ("model", np.array(values))
+            coords[setting_coordinate(key)] = ("model", np.array(values))
         elif any(value is not None for value in values):
-            coords[key] = ("model", _text("" if value is None else label(value) for value in values))
+            coords[setting_coordinate(key)] = (
+                "model",
+                _text("" if value is None else label(value) for value in values),
+            )
     return coords | {
         "definition": ("estimator", _text(json.dumps(entry.definition) for entry in estimators)),
         "family": ("estimator", _text(entry.definition.get("family", "") for entry in estimators)),
+        "fit": ("estimator", _text(entry.fit for entry in estimators)),
         "oracle": ("estimator", np.array([entry.oracle for entry in estimators])),
         "fixed_k": ("estimator", np.array([entry.fixed_k for entry in estimators], dtype=float)),
     }

@@ -1,5 +1,6 @@
 """What a set of results is of: enough to label them, and to tell whether a rerun means the same things."""
 
+import math
 import platform
 from functools import cache
 from hashlib import blake2b
@@ -7,15 +8,16 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from ridgedist import __version__
 from ridgedist.estimators.definition import NO_K, Estimator
 from ridgedist.experiment import models
 from ridgedist.experiment.load import Experiment
 from ridgedist.formula.tree import Axis
+from ridgedist.measures.builtin import ASKED_AS
 from ridgedist.models.design import Design
-from ridgedist.results.tails import keeps_noise
+from ridgedist.results.tails import is_unbounded_near_singular
 
 FORMAT_VERSION = 2
 DRAWS_VERSION = 1  # raise it with any change to what a seed draws
@@ -24,8 +26,17 @@ DRAWS_VERSION = 1  # raise it with any change to what a seed draws
 class ModelEntry(Struct, frozen=True):
     settings: dict[str, Any]
     fingerprint: str
-    spent: int | None  # n less this is the residual degrees of freedom; None for a fixed X
-    is_wild: bool  # the errors have no fourth moment
+    df_used: int | None = field(name="spent")  # n less this is the residual degrees of freedom; None for a fixed X
+    error_moments: float | None = None  # the errors have the moments below this order. None in the first stores
+    family: str = "normal"
+
+    @property
+    def finite_moments(self) -> float:
+        """`error_moments`, also where the store has only the settings."""
+        if self.error_moments is not None:
+            return self.error_moments
+        errors = self.settings.get("errors")
+        return errors.get("df", math.inf) if isinstance(errors, dict) else math.inf
 
 
 class EstimatorEntry(Struct, frozen=True):
@@ -34,7 +45,9 @@ class EstimatorEntry(Struct, frozen=True):
     is_own: bool  # defined by the user
     single_k: bool
     fixed_k: float | None
-    keeps_noise: bool
+    unbounded_near_singular: bool = field(name="keeps_noise")  # known only of closed forms
+    fit: str = ""  # the name of its base fit, unless that is the model's own
+    robust: bool = False  # an outlier in y has a bounded effect on it
 
     @property
     def oracle(self) -> bool:
@@ -52,6 +65,7 @@ class Manifest(Struct, frozen=True):
     models: dict[str, ModelEntry]
     estimators: dict[str, EstimatorEntry]
     versions: dict[str, str]
+    criterion: str | None = None  # None for the default
 
     def document(self) -> dict[str, Any]:
         """The experiment, in the schema of its file, with sweeps and defaults written out."""
@@ -61,7 +75,8 @@ class Manifest(Struct, frozen=True):
             **({"precision": self.precision} if self.precision else {}),
             "estimators": list(self.estimators),
             "baseline": self.baseline,
-            "measures": list(self.measures),
+            "measures": [name for name in self.measures if name in ASKED_AS],
+            **({"criterion": self.criterion} if self.criterion else {}),
             "grid": self.grid,
             "models": {name: entry.settings for name, entry in self.models.items()},
             "define": {name: entry.definition for name, entry in self.estimators.items() if entry.is_own},
@@ -99,8 +114,8 @@ def describe(experiment: Experiment) -> Manifest:
 
 def _model_entry(resolved: models.Resolved) -> ModelEntry:
     design = Design(resolved.model, 0, 0.0, 0)
-    spent = design.p + design.order + design.centred if resolved.model.redraw else None
-    return ModelEntry(resolved.settings, models.fingerprint(resolved.model), spent, 0 < design.law.t_df <= 4)
+    df_used = design.p + design.order + design.centred if resolved.model.redraw else None
+    return ModelEntry(resolved.settings, models.fingerprint(resolved.model), df_used, design.law.t_df or math.inf)
 
 
 def _estimator_entry(estimator: Estimator, experiment: Experiment) -> EstimatorEntry:
@@ -112,7 +127,7 @@ def _estimator_entry(estimator: Estimator, experiment: Experiment) -> EstimatorE
         is_own=name in experiment.define or name.partition("(")[0] in experiment.define,
         single_k=single_k,
         fixed_k=k.value if single_k and k.kind == "number" else None,
-        keeps_noise=keeps_noise(estimator.shrink),
+        unbounded_near_singular=is_unbounded_near_singular(estimator.shrink),
     )
 
 

@@ -2,7 +2,7 @@
 
 from ridgedist.measures.builtin import MEASURES
 
-CELL = ("model", "n", "rho", "sigma2")  # a grid may leave out rho
+CELL = ("model", "n", "rho", "sigma2")  # a grid may leave out rho and sigma2
 
 LONG_NAMES = {
     "mse": "mean squared error of the coefficients",
@@ -15,7 +15,12 @@ LONG_NAMES = {
     "heavy_tail": "a few replications dominate, so mse_se cannot be trusted",
     "ratio": "mse over the baseline's",
     "ratio_se": "paired standard error of ratio",
-    "tied_with_best": "the paired comparison cannot tell it from the cell's best",
+    "tied_with_best": "it is the cell's best by the criterion, or a test cannot tell it from the best",
     # With `precision`.
     "capped": "the cap on replications came before the precision asked for",
 } | {name: about for measure in MEASURES.values() for name, about in measure.variables.items()}
+
+
+def setting_coordinate(key: str) -> str:
+    """The coordinate that holds a model's setting. The name `family` is taken by the estimators' families."""
+    return "model_family" if key == "family" else key

@@ -14,6 +14,7 @@ from ridgedist.estimators.definition import formulas, label
 from ridgedist.formula.latex import latex, mathml, names_in
 from ridgedist.formula.parse import CONSTANTS
 from ridgedist.report import escape
+from ridgedist.report.notes import conditions, criterion_name
 from ridgedist.report.view import View, symbol, written
 from ridgedist.wording import counted
 
@@ -41,12 +42,22 @@ _VALUES = {
     ("errors", "normal"): "normal errors",
     ("intercept", "true"): "an unpenalised intercept",
     ("intercept", "false"): "no intercept",
+    ("intercept", "shrunk"): "an intercept that is shrunk with the slopes and counts in the loss",
+    ("errors", "cauchy"): "Cauchy errors",
+    ("errors", "laplace"): "Laplace errors",
+    ("family", "normal"): "",
+    ("true_intercept", "0"): "",
     ("scale", "none"): "no standardising",
     ("x_scale", "1"): "",
 }
 _KEYS = {
     "p": "p = {} predictors",
     "coefficients": "true coefficients {}",
+    "family": "a response of the {} family",
+    "link": "the {} link",
+    "true_intercept": "a true intercept of {}",
+    "signal_to_noise": "the true coefficients rescaled to a signal-to-noise ratio of {}",
+    "errors": "{} errors",
     "error_variance": "error variance {}",
     "x_scale": "X multiplied by {}",
     "x_outliers": "outliers in X {}",
@@ -56,15 +67,36 @@ _KEYS = {
     "difference": "differencing of order {}",
     "restriction": "a linear restriction {}",
 }
-_ANALYSIS = (
-    "The MSE is the mean, over replications, of the summed squared error of the coefficients, and is given "
-    "with its Monte Carlo standard error. A replication in which an estimator gave no finite estimate is "
-    "left out for that estimator alone. An entry is tied with its cell's best if a one-sided paired t test,"
-    " at 5% with Bonferroni's allowance for the number of rivals, cannot tell them apart. An entry is "
-    "undetermined if a few replications dominate its MSE, if its k was ever negative, or if theory says "
-    "that its loss has too heavy a tail. Undetermined entries, entries with failures and oracles are "
-    "never best or tied."
+_MSE = (
+    "The loss is the summed squared error of the coefficients. The MSE is its mean over replications, and is given "
+    "with its Monte Carlo standard error. A replication in which an estimator gave no finite estimate is left out "
+    "for that estimator."
 )
+_CAPPED_TEST = (
+    "Oracles, and entries with failures of their own, a negative k or an infinite mean, take no part. An entry is tied "
+    "with the best if a one-sided t test on the paired differences of 64 batch means, at 5% with Bonferroni's "
+    "allowance for the number of rivals, cannot tell them apart. The differences are capped at the fifth largest. "
+    "If the best's loss has a heavy tail of index a, the critical value is multiplied by a/(a - 1)."
+)
+_PLAIN_TEST = (
+    "Oracles and entries with failures of their own take no part. An entry is tied with the best if a one-sided {} "
+    "cannot tell them apart, at 5% with Bonferroni's allowance for the number of rivals."
+)
+_TESTS = {
+    "geometric_mean_loss": _PLAIN_TEST.format("paired t test on the logarithm of the loss"),
+    "median_loss": _PLAIN_TEST.format("unpaired test on the two medians"),
+}
+
+
+def _analysis(view: View) -> str:
+    best = f"The best entry of a cell has the least {criterion_name(view)}."
+    return " ".join([_MSE, best, _TESTS.get(view.criterion, _CAPPED_TEST), *conditions(view)])
+
+
+def _in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A family draws the response itself, so the defaults for additive errors say nothing about it."""
+    unused = () if settings.get("family", "normal") == "normal" else ("errors", "error_variance")
+    return {key: value for key, value in settings.items() if key not in unused}
 
 
 def _phrases(settings: Mapping[str, Any]) -> str:
@@ -81,16 +113,18 @@ def _phrase(key: str, value: Any, text: str) -> str:
     if isinstance(value, dict):
         parts = " and ".join(f"{name} = {label(each)}" for name, each in value.items() if name != "kind")
         text = f"with {parts}" if parts else ""
+        if key == "family":
+            return f"a response of a family defined in the experiment, {text}"
         if kind := value.get("kind"):
             return f"{key} {'from a file' if kind == 'file' else f'of the kind {kind}'} {text}".rstrip()
-    return _VALUES.get((key, text), _KEYS.get(key, key + " {}").format(text))
+    return _VALUES.get((key, text), _KEYS[key].format(text) if key in _KEYS else f"{key.replace('_', ' ')} {text}")
 
 
 def paragraphs(view: View) -> list[str]:
     """Of the whole study, also where the view is a part of it."""
     if not (study := view.experiment):
         return ["These results have lost their attributes, so the design, seed and versions are not known."]
-    models = study["models"]
+    models = {name: _in_effect(settings) for name, settings in study["models"].items()}
     first = next(iter(models.values()))
     common = {key: value for key, value in first.items() if all(each.get(key) == value for each in models.values())}
     grid = "; ".join(f"{symbol(key)} = {', '.join(map(written, values))}" for key, values in study["grid"].items())
@@ -108,17 +142,19 @@ def paragraphs(view: View) -> list[str]:
         goal = f"every relative standard error was under {precision * 100:g}%"
         count = f"replications until {goal}, with a cap of {count}"
     versions = ", ".join(" ".join(item) for item in json.loads(view.dataset.attrs.get("versions", "{}")).items())
-    names = ", ".join(study["estimators"][:_MOST_NAMED]) + ", ..." * (len(study["estimators"]) > _MOST_NAMED)
+    names = ", ".join(study["estimators"][:_MOST_NAMED]) + (", ..." if len(study["estimators"]) > _MOST_NAMED else "")
     design.append(f"The estimators were {names}, with {study['baseline']} as the baseline.")
     design.append(f"Each cell was given {count}, and all its estimators saw the same data sets.")
     done = view["replications"] + view["failed"]
-    if other := np.count_nonzero(view.unfinished if precision else done != study["replications"]):
+    if other := np.count_nonzero(
+        view.unfinished if precision else (done != study["replications"]) & ~view.not_applicable
+    ):
         design.append(
             f"Here {counted(other, 'entry has', 'entries have')} another count, as the study was stopped or grown. "
             "The table in CSV gives every count."
         )
     design.append(f"The seed was {study['seed']}, and the software was {versions}.")
-    return [escape.plain(" ".join(design)), _ANALYSIS]
+    return [escape.plain(" ".join(design)), escape.plain(_analysis(view))]
 
 
 def experiment_file(view: View) -> tuple[str, list[str]]:

@@ -21,6 +21,7 @@ from ridgedist.report.plots.series import WIDTH, Series
 from ridgedist.report.selection import coordinates
 from ridgedist.report.tables.blocks import measure_title
 from ridgedist.report.view import View, symbol, written
+from ridgedist.results.variables import setting_coordinate
 
 _MOST_PANELS = 36
 _MOST_TICKS = 12
@@ -79,7 +80,9 @@ def _unstacked(view: View, x: str) -> View:
     places = xr.Variable(("group", _SETTING), [[group[level] for level in levels] for group in groups.values()])
 
     def crossed(data: xr.Dataset) -> xr.Dataset:
-        data = data.drop_vars(["model", *view.settings]).isel(model=places).rename(group="model")
+        data = (
+            data.drop_vars(["model", *map(setting_coordinate, view.settings)]).isel(model=places).rename(group="model")
+        )
         return data.assign_coords({"model": list(groups), _SETTING: levels})
 
     return View(crossed(view.dataset), view.whole and View(crossed(view.whole.dataset)))
@@ -139,7 +142,7 @@ def _scale_x(axes: Axes, points: np.ndarray, margin: float = 0) -> None:
     """Logarithmic for values that were chosen to grow by factors, with room for a 0."""
     positive, first, last = np.unique(points[points > 0]), points.min(), points.max()
     if first >= 0 and len(positive) > 2 and np.median(positive) < last / 5:
-        ticks = [0] * int(first == 0) + series.log_ticks(positive[0], last)
+        ticks = ([0] if first == 0 else []) + series.log_ticks(positive[0], last)
         if first > 0:
             axes.set_xscale("log")
         else:
@@ -188,8 +191,12 @@ def _panels(
     rows = math.ceil(len(cells) / columns)
     height = min((2.9, 2.2, 1.8, 1.5)[columns - 1], max(8.2 / rows, 1 if split else 1.4))
     figure = new_figure(WIDTH if columns > 1 else 5.5, 0.6 + rows * height)
-    title = f"{measure_title(view, measure)} against {x}" + ", with 95% intervals" * (f"{measure}_se" in view.dataset)
-    series.add_title(figure, view, title + f" ({view.cells:,} of {whole.cells:,} cells)" * (view.cells < whole.cells))
+    title = f"{measure_title(view, measure)} against {x}" + (
+        ", with 95% intervals" if f"{measure}_se" in view.dataset else ""
+    )
+    if view.cells < whole.cells:
+        title += f" ({view.cells:,} of {whole.cells:,} cells)"
+    series.add_title(figure, view, title)
     levels = {name: series.level_names(view, name) for name in varying}
 
     def caption(cell: int, names: list[str], width: int) -> list[str]:

@@ -83,7 +83,7 @@ def label(text: str, most: int = 60) -> str:
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[1 - most // 2 :]}"
     # A legend leaves out a label that starts with an underscore.
-    return "\u200b" * text.startswith("_") + text.replace("$", r"\$")
+    return ("\u200b" if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
 def folded_label(text: str, width: int, lines: int = 3) -> str:

@@ -11,10 +11,11 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from ridgedist.report.notes import criterion_name
 from ridgedist.report.plots import series
 from ridgedist.report.plots.figures import COLOURS, folded_label, label, new_figure
 from ridgedist.report.plots.series import WIDTH, Series
-from ridgedist.report.tables.blocks import measure_title
+from ridgedist.report.tables.blocks import measure_title, shows_verdict
 from ridgedist.report.view import View, symbol
 from ridgedist.wording import counted
 
@@ -40,18 +41,17 @@ def dots(view: View, measure: str = "mse") -> Figure:
     axes.grid(axis="y", color="#ececec", linewidth=0.5)
     axes.hlines(places, part.values - part.half, part.values + part.half, color="#555555")
     edge = axes.get_xlim()[1]
-    above, tied = part.values > edge, view.flag("tied_with_best")[0, order] & (measure in ("mse", "ratio"))
-    tied &= len(view.estimators) + view.left_out > 1
+    above, tied = part.values > edge, view.flag("tied_with_best")[0, order] & shows_verdict(view, measure)
     kinds: list[tuple[str, np.ndarray, dict[str, Any]]] = [
-        (f"best{' determined' * bool(view.doubted[0])}, or tied with it", tied, {"marker": "D", "color": COLOURS[1]}),
+        ("best, or tied with it", tied, {"marker": "D", "color": COLOURS[1]}),
         ("", ~tied & ~part.doubtful & ~above, {"marker": "o", "color": COLOURS[0]}),
         ("heavy tail or failures", part.doubtful & ~above, {"marker": "o", "color": COLOURS[0], "mfc": "white"}),
         ("off the scale", above, {"marker": ">", "color": COLOURS[0], "mfc": "white"}),
     ]
     for _, chosen, style in kinds:
         axes.plot(part.values[chosen].clip(max=edge), places[chosen], ls="", clip_on=False, in_layout=False, **style)
-    title = measure_title(view, measure) + ", with 95% intervals" * (f"{measure}_se" in view.dataset)
-    more = f": the least {len(order)} of {len(view.estimators):,}" * (len(order) < len(view.estimators))
+    title = measure_title(view, measure) + (", with 95% intervals" if f"{measure}_se" in view.dataset else "")
+    more = f": the least {len(order)} of {len(view.estimators):,}" if len(order) < len(view.estimators) else ""
     series.add_title(figure, view, title + more)
     series.add_legend(figure, [series.key(text, **style) for text, chosen, style in kinds if text and chosen.any()])
     return figure
@@ -103,9 +103,9 @@ def nested_loop(view: View, measure: str = "mse") -> Figure:
 
 
 def winners(view: View) -> Figure:
-    """Each cell has the colour and the number of its determined estimator of least MSE."""
-    leader = np.where(view.sound, view["mse"], np.inf).argmin(axis=1)
-    tied, decided = view.flag("tied_with_best"), np.asarray(view.sound.any(axis=1))
+    """Each cell has the colour and the number of its best estimator."""
+    leader = np.where(view.takes_part, view[view.criterion], np.inf).argmin(axis=1)
+    tied, decided = view.flag("tied_with_best"), np.asarray(view.takes_part.any(axis=1))
     # Ties were tested against the study's best alone, so one is claimed only where the leader is among them.
     is_tied = tied[np.arange(view.cells), leader] & (tied.sum(axis=1) > 1)
     counts = np.bincount(leader[decided], minlength=len(view.estimators))
@@ -117,7 +117,6 @@ def winners(view: View) -> Figure:
     for i, place in enumerate(order[: len(COLOURS) - (not is_few)]):
         colours[place] = to_rgb(COLOURS[place if is_few else i + 1])
     inks = np.where(colours @ [0.3, 0.59, 0.11] < 0.5, "white", "black")  # by brightness
-    doubted = View(view.dataset).doubted  # among the estimators shown, as the leader is
 
     factors = _varying(view)
     down = [name for name in factors if name in ("model", "n")]
@@ -143,35 +142,31 @@ def winners(view: View) -> Figure:
     if is_marked:
         font: dict[str, Any] = {"ha": "center", "va": "center", "size": 7.5 if columns <= 20 else 5.5}
         for (i, j), cell in np.ndenumerate(cells):
-            text = f"{numbers[leader[cell]]}{'=' * int(is_tied[cell])}{'?' * int(doubted[cell])}"
+            text = f"{numbers[leader[cell]]}{'=' if is_tied[cell] else ''}"
             text, ink = (text, inks[leader[cell]]) if decided[cell] else ("-", "black")
             axes.text(j + 0.5, i + 0.5, text, color=ink, in_layout=False, **font)
-    else:
-        spots = np.argwhere(doubted[cells]) + 0.5
-        size = min(3, 200 / max(rows, columns))
-        axes.plot(spots[:, 1], spots[:, 0], "o", color="white", markersize=size, markeredgewidth=0, rasterized=True)
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
     _label_axis(axes, "y", {name: names[name] for name in down})
     _label_axis(axes, "x", {name: names[name] for name in across})
-    title = (
-        "The least determined MSE among the estimators shown" if view.left_out else "The best estimator in each cell"
-    )
+    title = "The best of the estimators shown" if view.left_out else "The best estimator in each cell"
+    if view.criterion != "mse":
+        title += f", by {criterion_name(view)}"
     series.add_title(figure, view, title)
 
     listed = _MOST_WINNERS if is_marked else len(COLOURS) - (not is_few)  # with no numbers, only colours tell
     handles = [
         Patch(
             color=colours[i],
-            label=f"{numbers[i]}  " * is_marked + f"{label(view.estimators[i], 30)}: {counted(counts[i], 'cell')}",
+            label=(f"{numbers[i]}  " if is_marked else "")
+            + f"{label(view.estimators[i], 30)}: {counted(counts[i], 'cell')}",
         )
         for i in order[:listed]
     ]
     keys = {
         f"{'and' if is_marked else 'grey:'} {counted(len(order) - listed, 'other')}": len(order) > listed,
         "=  tied with another": is_marked and is_tied.any(),
-        ("?  " if is_marked else "dot: ") + "an undetermined MSE is lower": doubted.any(),
-        "-  no determined entry" if is_marked else "white: no determined entry": not decided.all(),
+        "-  no best" if is_marked else "white: no best": not decided.all(),
     }
     series.add_legend(figure, handles + [series.key(key) for key, is_used in keys.items() if is_used])
     return figure

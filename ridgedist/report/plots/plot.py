@@ -21,7 +21,7 @@ def plot(
     kind: str = "lines",
     *,
     x: str | None = None,
-    measure: str = "mse",
+    measure: str | None = None,
     where: Where = None,
     estimators: Names = None,
     out: str | os.PathLike[str] | None = None,
@@ -29,6 +29,7 @@ def plot(
 ) -> Figure:
     """A matplotlib figure, which with `out` is also saved as PDF, SVG or PNG.
 
+    The measure is the study's criterion unless given.
     "lines" is the measure against `x`: a factor, a model's setting such as p, or "k".
     "nested" is a nested-loop plot of every cell, and "winners" a map of each cell's best estimator.
     A single cell, with no k to plot against, gives a dot for each estimator.
@@ -37,19 +38,20 @@ def plot(
         raise unknown("kind of plot", kind, _KINDS)
     if x is not None and kind != "lines":
         raise InputError(f"a plot of the kind {kind!r} shows every factor. Leave out x")
-    if kind == "winners" and measure != "mse":
-        raise InputError("winners are judged by mse. Leave out the measure")
     if not 30 <= dpi <= 1200:
         raise InputError(f"dpi: expected a number from 30 to 1200, not {dpi!r}")
     if out is not None:
         image_format(out)
     view = selected(results, where, estimators)
+    measure = measure or view.criterion
+    if kind == "winners" and measure != view.criterion:
+        raise InputError(f"winners are judged by {view.criterion}. Leave out the measure")
     with about(results), style():
         check_measure(view, measure)
         if view[measure].ndim > 2:
             raise InputError(f"{measure} has a value for each coefficient. Plot squared_bias, or make a table")
         if not np.isfinite(view[measure]).any():
-            cause = "has been computed yet" if not view.computed.any() else f"has a value of {measure}"
+            cause = "has been computed yet" if not view.computed.any() else f"has a finite value of {measure}"
             raise InputError(f"there is nothing to plot: none of these entries {cause}. Select others")
         if kind == "winners" and len(view.estimators) < 2:
             raise InputError("a map of winners takes two estimators or more. Select more, or another kind of plot")

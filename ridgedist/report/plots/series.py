@@ -24,7 +24,7 @@ _OTHERS: dict[str, Any] = {"color": "#c8c8c8", "linewidth": 0.4}
 _ORACLES: dict[str, Any] = {"color": "#777777", "linewidth": 0.7, "linestyle": ":"}
 _ARROW: dict[str, Any] = {"marker": r"$\uparrow$", "markersize": 7, "markeredgewidth": 0.3, "linestyle": "none"}
 _MOST_VECTOR_POINTS = 20_000
-_WILD = 100  # times the largest value that is trusted
+_OFF_SCALE = 100  # times the largest value that is trusted
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Series:
     @classmethod
     def of(cls, view: View, measure: str) -> "Series":
         values = np.where(np.isfinite(view[measure]), view[measure], np.nan)
-        doubtful = (heavy_in(view, measure) | view.flag("failed")) & ~np.isnan(values)
+        doubtful = (heavy_in(view, measure) | view.own_failures) & ~np.isnan(values)
         return cls(values, np.where(doubtful, np.nan, Z * errors_of(view, measure)), doubtful)
 
     def __getitem__(self, places: Any) -> "Series":
@@ -107,7 +107,7 @@ def draw_doubts(axes: Axes, x: np.ndarray, line: Series, style: dict[str, Any]) 
 
 
 def scale_values(axes: Axes, series: Series, named: list[int], which: str = "y") -> None:
-    """Logarithmic where the range is wide. A wild doubtful value goes off the top, and flattens no other.
+    """Logarithmic where the range is wide. A huge doubtful value goes off the top, and flattens no other.
 
     Of the estimators that are not `named`, only the least value must be in sight: it may be the cell's best.
     """
@@ -118,7 +118,7 @@ def scale_values(axes: Axes, series: Series, named: list[int], which: str = "y")
         axis.set_major_locator(NullLocator())
         return
     if (trusted := np.max(own.values, where=seen & ~own.doubtful, initial=0)) > 0:
-        seen &= own.values / _WILD <= trusted
+        seen &= own.values / _OFF_SCALE <= trusted
     values, half = own.values[seen], np.nan_to_num(own.half[seen])
     low, high = np.nanmin(series.values), (values + half).max()
     least = np.min(values, where=values > 0, initial=np.inf)
@@ -181,7 +181,12 @@ def level_names(view: View, factor: str) -> list[str]:
 def add_title(figure: Figure, view: View, text: str) -> None:
     """Under it stand the factors that do not vary. The figure grows by its height."""
     held = described({name: values[0] for name, values in view.factors.items() if len(values) == 1}, symbols=True)
-    held = ", ".join(filter(None, [held, "unfinished" * bool(view.unfinished.any())]))
+    remarks = {
+        "unfinished": view.unfinished.any(),
+        "one draw of X": view.models_with_one_x,
+        "where the base fit exists": view.no_base_fit.any(),
+    }
+    held = ", ".join(filter(None, [held, *(remark for remark, applies in remarks.items() if applies)]))
     title = "\n".join(folded_label(line, int(11.5 * figure.get_figwidth()), 2) for line in (text, held) if line)
     figure.suptitle(title)
     figure.set_figheight(figure.get_figheight() + 0.17 * (title.count("\n") + 1))
@@ -192,7 +197,7 @@ def axis_name(view: View, measure: str) -> str:
 
 
 def estimator_name(view: View, place: int) -> str:
-    return label(view.estimators[place] + " (oracle)" * int(view.oracle[place]), 36)
+    return label(view.estimators[place] + (" (oracle)" if view.oracle[place] else ""), 36)
 
 
 def key(text: str, **style: Any) -> Line2D:
@@ -210,7 +215,7 @@ def entries(view: View, shown: Cast, doubtful: np.ndarray) -> list[Line2D]:
     if doubtful.any():
         lines.append(key("heavy tail or failures", marker="o", markerfacecolor="white"))
     if shown.absent:
-        lines.append(key(label("no value: " + ", ".join(view.estimators[i] for i in shown.absent), 36)))
+        lines.append(key(label("no finite value: " + ", ".join(view.estimators[i] for i in shown.absent), 36)))
     return lines
 
 

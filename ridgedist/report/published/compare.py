@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ridgedist.errors import InputError
+from ridgedist.report.published.draws_of_x import DRAWS, over_draws
 from ridgedist.report.published.matching import match
 from ridgedist.report.selection import Where, selected
 from ridgedist.report.tables.blocks import rounded
@@ -58,6 +59,13 @@ def gaps(
     with np.errstate(all="ignore"):
         percent, errors = (np.where(gap == 0, 0, gap / scale) for scale in (abs(found.values) / 100, combined))
     within = abs(gap) <= _WITHIN * np.nan_to_num(combined) + found.units
+    centre, spread = over_draws(view, *entries, replications or int(ours.max()))
+    allows_for_x = np.isfinite(spread) & (spread > 0) & (found.values > 0)
+    with np.errstate(all="ignore"):
+        spread = spread * np.sqrt(1 + 1 / DRAWS)  # the centre is estimated too
+        errors = np.where(allows_for_x, np.log(centre / found.values) / spread, errors)
+        low, high = (centre * np.exp(sign * _WITHIN * spread) + sign * found.units for sign in (-1, 1))
+    within |= allows_for_x & (low <= found.values) & (found.values <= high)
     heavy = view.flag("heavy_tail")[entries]
     variables = {
         "printed": found.values,
@@ -71,6 +79,8 @@ def gaps(
         "heavy_tail": heavy,
         "failed": view["failed"][entries],
     }
+    if allows_for_x.any():
+        variables |= {"mse_over_x": centre, "log_sd_over_x": spread}
     places = np.unravel_index(found.cells, view.shape) if view.shape else ()
     coords = {name: np.array(values)[i] for (name, values), i in zip(view.factors.items(), places, strict=True)}
     coords |= {"estimator": np.array(view.estimators)[found.estimators], "row": found.rows}
@@ -83,6 +93,16 @@ def gaps(
     if doubtful := (heavy & ~within).sum():
         summary += f" Of the others, {doubtful:,} had a heavy tail, so that the error cannot be trusted."
     summary += f" The median gap is {median:.2f}%."
+    if allows_for_x.any():
+        summary += (
+            f" X is fixed, and the paper drew another, so for {counted(allows_for_x.sum(), 'value')} the gap/SE is from "
+            f"our geometric mean over {DRAWS} other draws of X, in standard deviations between draws, which are "
+            f"typically {np.median(spread[allows_for_x]):.0%}."
+        )
+    if any(view.cell(cell).get("model") in view.models_with_one_x for cell in found.cells[np.isnan(spread)]):
+        summary += (
+            " The errors of some values leave out the variation between draws of X, which could not be simulated."
+        )
     if replications is None:
         summary += " The paper is taken to have as many replications as ours; --replications gives its own."
     attrs = {"within": int(within.sum()), "median_gap": median, "summary": summary, "notes": found.notes}
@@ -104,7 +124,7 @@ def gaps_table(found: xr.Dataset, format: str, most: int | None) -> str:
             Number(_as_printed(printed, shown["last_digit"][i])),
             Number(
                 *rounded(shown["mse"][i], shown["mse_se"][i]),
-                "?" * shown["heavy_tail"][i] + "f" * bool(shown["failed"][i]),
+                ("?" if shown["heavy_tail"][i] else "") + ("f" if shown["failed"][i] else ""),
             ),
             Number(f"{shown['gap_percent'][i]:+.1f}"),
             Number(f"{shown['gap_se'][i]:+.1f}"),
@@ -115,8 +135,11 @@ def gaps_table(found: xr.Dataset, format: str, most: int | None) -> str:
     title = "Our MSE less the printed one, worst first"
     if len(rows) < found.sizes["entry"]:
         title += f": {len(rows):,} of {found.sizes['entry']:,} (--all lists every one)"
-    notes = ["(?) Undetermined: a heavy tail."] * any(shown["heavy_tail"])
-    notes += ["(f) Failed in some replications."] * any(shown["failed"])
+    marks = {
+        "heavy_tail": "(?) Its loss has a heavy tail, so the standard error cannot be trusted.",
+        "failed": "(f) Failed in some replications, which are left out.",
+    }
+    notes = [meaning for name, meaning in marks.items() if any(shown[name])]
     notes += [*found.attrs["notes"], found.attrs["summary"]]
     header = [*labels, "printed", "ours (SE)", "gap %", "gap/SE", "within"]
     return render(Grid(header, rows, title, notes, len(labels)), format)

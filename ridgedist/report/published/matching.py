@@ -49,13 +49,14 @@ def match(view: View, table: Table) -> Matches:
         with at(table.path):
             found = {name: spellings.find(name) for name in dict.fromkeys(names)}
         estimators = np.array([[places.get(found[name] or "", -1)] for name in names])
-        if strangers := [name for name in found if found[name] is None]:
-            notes.append(f"Estimators that match nothing: {_listed(strangers)}.")
+        if unmatched := [name for name in found if found[name] is None]:
+            notes.append(f"Estimators that match nothing: {_listed(unmatched)}.")
     cells, rows = (np.broadcast_to(each[:, None], values.shape) for each in (cells, table.rows))
 
     kept = (cells >= 0) & (estimators >= 0)
     for reason, lacking in [
         ("blank in the table", np.isnan(values)),
+        ("whose MSE is infinite, by theory", np.isinf(view["mse"][cells, estimators])),
         ("with no MSE in the results", np.isnan(view["mse"][cells, estimators])),
     ]:
         if (lost := kept & lacking).any():
@@ -120,7 +121,7 @@ def _cells(view: View, table: Table, keys: dict[str, str], notes: list[str]) -> 
         return frozenset(matching(known[name], value))
 
     every = {factor: frozenset(range(len(values))) for factor, values in view.factors.items()}
-    cells, strays = np.full(len(table), -1), dict[str, list[int]]()
+    cells, unplaced = np.full(len(table), -1), dict[str, list[int]]()
     for i, row in enumerate(table.rows.tolist()):
         places = {"model": frozenset([0])} | every
         with at(f"{table.path}: row {row}"):
@@ -129,13 +130,13 @@ def _cells(view: View, table: Table, keys: dict[str, str], notes: list[str]) -> 
                 places[factor] &= allowed(name, values[i])
                 if not places[factor]:
                     cause = described({name: values[i]}) if values[i] == values[i] else f"a missing {name}"
-                    strays.setdefault(cause, []).append(row)
+                    unplaced.setdefault(cause, []).append(row)
                     break
             else:
                 cells[i] = _only_cell(view, places)
-    for cause, rows in list(strays.items())[:20]:
+    for cause, rows in list(unplaced.items())[:20]:
         notes.append(f"No cell has {cause}: {_rows(rows)}.")
-    if rest := sorted(row for rows in list(strays.values())[20:] for row in rows):
+    if rest := sorted(row for rows in list(unplaced.values())[20:] for row in rows):
         notes.append(f"Nor does any match {_rows(rest)}.")
     return cells
 
@@ -165,8 +166,8 @@ def _refuse_repeats(view: View, cells: np.ndarray, estimators: np.ndarray, rows:
 
 
 def _listed(items: list[Any], most: int = 30) -> str:
-    return ", ".join(map(repr, items[:most])) + f" and {len(items) - most:,} more" * (len(items) > most)
+    return ", ".join(map(repr, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def _rows(rows: list[int]) -> str:
-    return f"row{'s' * (len(rows) > 1)} {_listed(rows)}"
+    return f"row{'s' if len(rows) > 1 else ''} {_listed(rows)}"

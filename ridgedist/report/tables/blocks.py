@@ -7,14 +7,16 @@ import numpy as np
 
 from ridgedist.errors import InputError, unknown
 from ridgedist.measures.builtin import ASKED_AS
+from ridgedist.report import notes as note
 from ridgedist.report.tables.render import Cell, Grid, Number
 from ridgedist.report.view import View, described, symbol, written
 
 _MOST_ACROSS = 12  # estimators; more of them go down the page
 
 _TITLES = {"mse": "MSE", "k_mean": "Mean k", "mse_exact": "Exact MSE", "mse_nominal": "Nominal MSE"}
-_NOT_MEASURES = ("heavy_tail", "tied_with_best", "capped")
-_COMPARED = ("mse", "ratio")  # a bold entry of any other measure would be taken for its least
+_ROBUST = ("geometric_mean_loss", "median_loss")  # a heavy tail does not spoil their errors
+_BY_PRECISION = ("mse", "ratio")
+_NOT_MEASURES = ("heavy_tail", "tied_with_best", "capped", "applicable")
 
 
 def check_measure(view: View, measure: str) -> None:
@@ -34,12 +36,20 @@ def measure_title(view: View, measure: str) -> str:
     return _TITLES.get(measure, measure.replace("_", " ").capitalize())
 
 
+def shows_verdict(view: View, measure: str) -> bool:
+    """A bold entry of any measure but the criterion would be taken for that measure's least."""
+    is_criterion = measure == view.criterion or (measure, view.criterion) == ("ratio", "mse")
+    return is_criterion and len(view.estimators) + view.left_out > 1
+
+
 def errors_of(view: View, measure: str) -> np.ndarray:
     return view[f"{measure}_se"] if f"{measure}_se" in view.dataset else np.full(view[measure].shape, np.nan)
 
 
 def heavy_in(view: View, measure: str) -> np.ndarray:
     """A ratio's error cannot be trusted if either side's cannot."""
+    if measure.removesuffix("_se") in _ROBUST:
+        return np.zeros(view.computed.shape, bool)
     heavy, wide = view.flag("heavy_tail"), view.whole or view
     baseline = view.dataset.attrs.get("baseline")
     if measure in ("ratio", "ratio_se") and baseline in wide.estimators:
@@ -53,7 +63,9 @@ def rounded(value: float, error: float, digits: int = 4) -> tuple[str, str]:
         return "-" if math.isnan(value) else str(value), ""
     if not 1e-12 * abs(value) < error < math.inf:
         is_short = math.isclose(float(f"{value:.3g}"), value)  # such as a fixed k, which needs no trailing zeros
-        text = str(value) if isinstance(value, int) else f"{value:{'#' * (not is_short)}.{digits}g}".removesuffix(".")
+        text = (
+            str(value) if isinstance(value, int) else f"{value:{'' if is_short else '#'}.{digits}g}".removesuffix(".")
+        )
         return text, "0" if error < math.inf else ""
     places = -math.floor(math.log10(error / 3))
     size = max(abs(value), error)
@@ -81,38 +93,48 @@ def _digits(values: np.ndarray) -> np.ndarray:
 
 def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
     """Each entry's marks, and the notes that explain those in use."""
-    is_compared, heavy = measure in _COMPARED and len(view.estimators) + view.left_out > 1, view.flag("heavy_tail")
+    is_compared, is_infinite = shows_verdict(view, measure), np.isinf(view["mse"])
     tied = view.flag("tied_with_best") & is_compared
     tie = "Tied with the best" if view.knows_best else "The best, or tied with it"
+    test = "an unpaired" if view.criterion == "median_loss" else "a paired"
+    negative_k = view.flag("k_negative")
+    not_compared = ", so it is not compared" if is_compared and not (negative_k & view.takes_part).any() else ""
+    whose = "Its loss, or the baseline's, has a" if measure == "ratio" else "Its loss has a"
     kinds = {
-        "*": ("The least MSE among the determined entries.", view.best & is_compared),
-        "=": (f"{tie}, by a paired test at 5% over the cell.", tied & ~view.best),
-        "d": ("In doubt: an undetermined entry of the cell has a lower MSE.", tied & view.doubted[:, None]),
-        "?": ("Undetermined: a heavy tail, so its error cannot be trusted.", heavy),
-        "k": ("The ridge parameter was negative in some replications.", view.flag("k_negative")),
-        "f": ("Failed in some replications, which are left out.", view.flag("failed")),
-        "c": ("The cap on replications came before the precision.", view.flag("capped") & (measure in _COMPARED)),
+        "*": (f"The best: the least {note.criterion_name(view)}.", view.best & is_compared),
+        "=": (f"{tie}, by {test} test at 5% over the cell.", tied & ~view.best),
+        "?": (
+            f"{whose} heavy tail, so the standard error cannot be trusted.",
+            heavy_in(view, measure) & view.computed & ~(is_infinite & (measure in ("mse", "ratio"))),
+        ),
+        "k": (f"The ridge parameter was negative in some replications{not_compared}.", negative_k),
+        "f": ("Failed in some replications, which are left out. It is not compared.", view.own_failures),
+        "c": ("The cap on replications came before the precision.", view.flag("capped") & (measure in _BY_PRECISION)),
         "u": ("Unfinished.", view.unfinished & view.computed),
         "o": ("An oracle, which is not compared.", view.oracle & view.computed),
-        "b": (
-            "The baseline has a heavy tail, so the ratio's error cannot be trusted.",
-            heavy_in(view, measure) & ~heavy & view.computed,
-        ),
     }
     marks = np.full(view.computed.shape, "", dtype=object)
     for mark, (_, flags) in kinds.items():
         marks[flags] += mark
     notes = [f"({mark}) {meaning}" for mark, (meaning, flags) in kinds.items() if flags.any()]
+    if np.isinf(view[measure]).any() or (measure == "ratio" and (view.whole or view).has_infinite_mse):
+        notes.append(note.INFINITE if measure != "ratio" else note.INFINITE_RATIO)
+    if not is_compared and measure in ("mse", "ratio") and view.criterion != "mse":
+        notes.append(f"The study is judged by {view.criterion}, whose table marks the best.")
+    if view.not_applicable.any():
+        notes.append(note.NOT_APPLICABLE)
+    notes += note.conditions(view)
     if view.left_out and is_compared:
         notes.append("Best and tied refer to all of the study's estimators, also those not shown.")
     if measure == "ratio" and view.dataset.attrs.get("baseline") not in (view.whole or view).estimators:
         notes.append("The baseline is not in this slice, so a heavy tail of its own goes unmarked.")
     if view[measure].ndim == 2 and (np.isnan(view[measure]) & view.computed).any():
         notes.append("A dash means that the estimator has no such value.")
+    settled = view.computed | view.not_applicable
     begun = view.computed.any(axis=1)
     if begun.any() and not begun.all():
         notes.append(f"Left out, as they have not been computed: {np.sum(~begun):,} of {view.cells:,} cells.")
-    if not (begun.any() and view.computed[begun].all()):
+    if not (begun.any() and settled[begun].all()):
         notes.append("A blank entry has not been computed.")
     return marks, notes
 
@@ -124,19 +146,19 @@ def _entries(view: View, measure: str, marks: np.ndarray) -> list[list[Cell] | N
     """
     values, errors, computed = view[measure], errors_of(view, measure), view.computed
     exists = np.asarray(computed.any(axis=1) | ~computed.any())
+    absent = np.full(computed.shape, None)
+    absent[view.not_applicable] = "n/a"
     if values.ndim == 3:
-        marks, computed = (each.repeat(values.shape[2], axis=0) for each in (marks, computed))
+        marks, computed, absent = (each.repeat(values.shape[2], axis=0) for each in (marks, computed, absent))
         values, errors = (each.swapaxes(1, 2).reshape(marks.shape) for each in (values, errors))
         p = np.array(view.settings.get("p", [np.inf]))
         p = p.repeat(view.cells // len(p))
         exists = (exists[:, None] & (view.dataset.coefficient.values <= p[:, None])).ravel()
-    parts = (each.tolist() for each in (exists, _digits(values), values, errors, marks, computed))
+    parts = (each.tolist() for each in (exists, _digits(values), values, errors, marks, computed, absent))
     return [
         [
-            Number(*rounded(value, error, digits), mark, mark[:1] in ("*", "=") and "d" not in mark)
-            if is_computed
-            else None
-            for value, error, mark, is_computed in zip(*row, strict=True)
+            Number(*rounded(value, error, digits), mark, mark[:1] in ("*", "=")) if is_computed else instead
+            for value, error, mark, is_computed, instead in zip(*row, strict=True)
         ]
         if is_there
         else None
@@ -145,10 +167,10 @@ def _entries(view: View, measure: str, marks: np.ndarray) -> list[list[Cell] | N
 
 
 def _hides_gap(row: list[Cell] | None) -> bool:
-    """Whether an entry that lost, for no reason but its MSE, has the digits of one that won."""
+    """Whether an entry that lost, for no reason but its value, has the digits of one that won."""
     numbers = [cell for cell in row or () if isinstance(cell, Number)]
     won = {cell.value for cell in numbers if cell.bold}
-    return any(cell.value in won and cell.marks in ("", "c") for cell in numbers)
+    return any(cell.value in won and cell.marks in ("", "c", "?") for cell in numbers)
 
 
 def blocks(view: View, measure: str = "mse", across: str | None = None, symbols: bool = False) -> list[Grid]:
@@ -156,7 +178,7 @@ def blocks(view: View, measure: str = "mse", across: str | None = None, symbols:
     check_measure(view, measure)
     marks, notes = _marks(view, measure)
     entries, factors = _entries(view, measure, marks), dict(view.factors)
-    if measure == "mse" and any(map(_hides_gap, entries)):
+    if measure == view.criterion != "median_loss" and any(map(_hides_gap, entries)):
         notes.append("Entries that print alike can differ by the paired test, whose error is smaller.")
     if view[measure].ndim == 3:
         factors["coefficient"] = view.dataset.coefficient.values.tolist()
@@ -174,7 +196,7 @@ def blocks(view: View, measure: str = "mse", across: str | None = None, symbols:
     labels = list(product(*(factors[name] for name in inner)))
     header = [symbol(name) if symbols else name for name in inner]
     has_errors = f"{measure}_se" in view.dataset
-    title = measure_title(view, measure) + " (standard error)" * has_errors
+    title = measure_title(view, measure) + (" (standard error)" if has_errors else "")
 
     grids = []
     for block, cells in zip(product(*(factors[name] for name in outer)), places.reshape(-1, len(labels)), strict=True):

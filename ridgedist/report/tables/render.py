@@ -67,7 +67,7 @@ def render(grids: Grid | Sequence[Grid], format: str = "text", width: int | None
         case "latex":  # each float keeps its notes, since floats drift apart
             parts = _fitted(grids, width or _LATEX_WIDTH, _latex_sizes, _LATEX_ROWS)
             return "% Needs \\usepackage{booktabs}\n" + "\n\n".join(
-                _latex(part) + "\n\\clearpage" * (i % _LATEX_FLOATS == 0) for i, part in enumerate(parts, 1)
+                _latex(part) + ("" if i % _LATEX_FLOATS else "\n\\clearpage") for i, part in enumerate(parts, 1)
             )
         case "csv":
             return "\n\n".join(map(_csv, grids))
@@ -238,7 +238,7 @@ def _written(grid: Grid, text: Callable[[str], str], number: Callable[[Number], 
 def _markdown(grid: Grid, notes: Sequence[str]) -> str:
     def number(cell: Number) -> str:
         value = f"**{cell.value}**" if cell.bold else cell.value
-        return value + f" ({cell.error})" * bool(cell.error) + f" {escape.markdown(cell.marks)}".rstrip()
+        return value + (f" ({cell.error})" if cell.error else "") + f" {escape.markdown(cell.marks)}".rstrip()
 
     rule = ["---:" if is_numeric else ":---" for is_numeric in _is_numeric(grid)]
     rows = [list(map(escape.markdown, grid.header)), rule, *_written(grid, escape.markdown, number)]
@@ -306,7 +306,7 @@ def _html(grid: Grid, notes: Sequence[str]) -> str:
         return value + error + (f"<sup>{cell.marks}</sup>" if cell.marks else "")
 
     kinds = [
-        ' class="marked"' * (marks > 2) if is_numeric else ' class="text"'
+        (' class="marked"' if marks > 2 else "") if is_numeric else ' class="text"'
         for is_numeric, marks in zip(_is_numeric(grid), _most_marks(grid), strict=True)
     ]
 

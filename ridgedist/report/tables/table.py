@@ -12,10 +12,19 @@ from ridgedist.report.selection import Names, Where, about, selected
 from ridgedist.report.tables.blocks import blocks, check_measure
 from ridgedist.report.tables.render import Grid, render
 from ridgedist.report.view import Results, View
-from ridgedist.results.variables import LONG_NAMES
+from ridgedist.results.variables import LONG_NAMES, setting_coordinate
 
 _ENDINGS = {"": "text", ".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
-_CAVEATS = ("replications", "failed", "k_negative", "heavy_tail", "tied_with_best", "capped")
+_CAVEATS = (
+    "replications",
+    "failed",
+    "no_base_fit",
+    "applicable",
+    "k_negative",
+    "heavy_tail",
+    "tied_with_best",
+    "capped",
+)
 
 
 def table(
@@ -33,7 +42,7 @@ def table(
 ) -> str:
     """A measure in every cell, or with `summary` the ranking, as text, markdown, latex, csv or html.
 
-    The measure is mse unless given; CSV has a row for each entry, and by default every measure.
+    The measure is the study's criterion unless given; CSV has a row for each entry, and by default every measure.
     `where` picks cells, as in {"n": [10, 20], "p": 6}. `top` keeps the baseline and that many
     estimators of the lowest mean rank. `across` is "estimators" or "cells".
     With `out`, the table is also written to that file, whose ending gives the default format.
@@ -42,9 +51,9 @@ def table(
         raise InputError(f"{out}: its ending names no format. Use .txt, .md, .tex or .csv, or give the format")
     if top is not None and not (isinstance(top, int | np.integer) and top > 0):
         raise InputError(f"top: expected a number of estimators, 1 or more, not {top!r}")
-    if summary and measure not in (None, "mse"):
-        raise InputError("the summary ranks by mse. Leave out the measure")
     view = selected(results, where, estimators)
+    if summary and measure not in (None, view.criterion):
+        raise InputError(f"the summary ranks by {view.criterion}. Leave out the measure")
     with about(results):
         if summary:
             grids = [_ranking(view, format, top)]
@@ -52,7 +61,7 @@ def table(
             grids = [_tidy(view if top is None else leaders(view, top), measure)]
         else:
             view = view if top is None else leaders(view, top)
-            grids = blocks(view, measure or "mse", across, symbols=format != "text")
+            grids = blocks(view, measure or view.criterion, across, symbols=format != "text")
     text = render(grids, format, width)
     if out is not None:
         write(out, text + "\n")
@@ -77,11 +86,10 @@ def _tidy(view: View, measure: str | None) -> Grid:
         check_measure(view, measure)
         names = [name for name in dict.fromkeys([measure, f"{measure}_se", *_CAVEATS]) if name in data]
     dims, sizes = data[names[0]].dims, data[names[0]].sizes
-    settings = [name for name, values in view.settings.items() if name == "p" or len(set(values)) > 1]
-    labels = [*dims[:1], *settings, *dims[1:], *["oracle"] * bool(view.oracle.any())]
+    settings = [setting_coordinate(key) for key, values in view.settings.items() if key == "p" or len(set(values)) > 1]
+    labels = [*dims[:1], *settings, *dims[1:], *(["oracle"] if view.oracle.any() else [])]
     variables = {name: data.variables[name] for name in map(str, [*labels, *names])}
     if view.knows_best:
-        for name, flags in {"best": view.best, "best_in_doubt": view.best & view.doubted[:, None]}.items():
-            variables[name] = data.mse.variable.copy(data=flags.reshape(data.mse.shape))
+        variables["best"] = data.mse.variable.copy(data=view.best.reshape(data.mse.shape))
     columns = (np.ravel(each.set_dims(sizes).values).tolist() for each in variables.values())
     return Grid(list(variables), list(zip(*columns, strict=True)))

@@ -1,0 +1,56 @@
+"""What tables, rankings and the report must all say about the meaning of results."""
+
+import numpy as np
+
+from ridgedist.report.view import View
+
+INFINITE = "An entry of inf has no finite mean, by theory. A simulated mean would grow with the replications."
+INFINITE_RATIO = "An MSE that is infinite by theory gives a ratio of inf or 0, and two of them give none."
+NOT_APPLICABLE = "n/a: the rule does not exist in that cell, as when it needs s2 and no degree of freedom is left."
+
+_CAUSES = {"separated": "separation", "not_converged": "no convergence"}
+_MOST_NAMED = 4
+
+
+def criterion_name(view: View) -> str:
+    return "MSE" if view.criterion == "mse" else view.criterion.replace("_", " ")
+
+
+def conditions(view: View) -> list[str]:
+    """What the results are conditional on: that a base fit exists, or one draw of X."""
+    return [*_on_base_fits(view), *_on_one_x(view)]
+
+
+def _on_base_fits(view: View) -> list[str]:
+    missing = view.no_base_fit
+    if not missing.any():
+        return []
+    shares = 1 - missing[missing > 0] / (view["replications"] + view["failed"])[missing > 0]
+    low, high = _percent(shares.min()), _percent(shares.max())
+    causes = ", ".join(text for name, text in _CAUSES.items() if view.flag(name).any())
+    causes = f" ({causes})" if causes else ""
+    share = low if low == high else f"{low} to {high}"
+    found = [
+        f"Where a base fit does not always exist{causes}, the MSE and other measures of its rules are conditional "
+        f"on the replications in which it does: {share} of them."
+    ]
+    if len(set(view.along_estimators("fit", "").tolist())) > 1:
+        found.append("Rules on base fits that fail in different replications are compared unpaired.")
+    return found
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that a share just short of the whole is not shown as 100%."""
+    return f"{np.floor(share * 1000 + 1e-9) / 10:g}%"
+
+
+def _on_one_x(view: View) -> list[str]:
+    if not (names := view.models_with_one_x):
+        return []
+    where = ""
+    if len(names) < len(view.factors.get("model", names)):
+        where = f" in {', '.join(names[:_MOST_NAMED])}" + (" and others" if len(names) > _MOST_NAMED else "")
+    return [
+        f"X is fixed{where}, so the results hold for one draw of X. "
+        "Another seed can change them by far more than their standard errors."
+    ]

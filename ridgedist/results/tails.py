@@ -53,7 +53,9 @@ def tails_of(summary: np.ndarray, theory: Theory, tail: Tail) -> Tails:
     with np.errstate(all="ignore"):
         varies = (count > 1) & ~(m2 <= 1e-24 * count * mean**2)  # by more than rounding
         skew_of_mean = np.nan_to_num(m3 / m2 / np.sqrt(m2), nan=np.inf)  # NaN comes from overflow
-        is_skewed = skew_of_mean * np.sqrt(count) > _SKEW_OF_LOSS
+        # Of the runs of OLS with 2 or 3 degrees of freedom, 99% are more skewed than these limits.
+        least = np.select([by_df <= 1.5, by_df <= 2], [0.1, 0.07], 0)
+        is_skewed = (skew_of_mean > least) & (skew_of_mean * np.sqrt(count) > _SKEW_OF_LOSS)
     is_dominated = varies & (skew_of_mean > _SKEW_OF_MEAN) & bool(tail)  # by a few replications
     is_short = count < _FEW_REPLICATIONS
     heavy = is_dominated | (varies & ((by_errors <= 2) | (is_skewed & (count < _replications_needed(by_df)))))

@@ -48,7 +48,7 @@ LONE = {
 def by_hand():
     """Four cells, n = 10 to 40, of the estimators A, B and C.
 
-    n = 10: B is the best.           n = 30: C looks the best, but has a heavy tail.
+    n = 10: B is the best.           n = 30: C looks the best, but its k was negative.
     n = 20: A is, tied with B.       n = 40: B looks the best, but has failed five times.
     """
     mse = np.array([[4, 1, 2], [1, 1.02, 3], [5, 2, 0.5], [2, 0.1, 8]])

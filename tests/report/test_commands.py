@@ -1,6 +1,6 @@
 """The commands on a store: where they write, and what they refuse."""
 
-import json
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +17,8 @@ def here(tmp_path, lone, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(lone, "s.zarr")
     attributes = shutil.copytree(lone, tmp_path / "newer.zarr") / ".zattrs"
-    attributes.write_text(json.dumps(json.loads(attributes.read_text()) | {"format_version": 999}))
+    for file in (attributes, attributes.with_name(".zmetadata")):
+        file.write_text(re.sub(r'"format_version": ?\d+', '"format_version": 999', file.read_text()))
     (tmp_path / "folder").mkdir()
     (tmp_path / "s.toml").touch()
     return tmp_path

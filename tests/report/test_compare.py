@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import ridgedist
@@ -114,3 +115,30 @@ def test_the_command(paper):
     assert "of 576 printed values lie within" in " ".join(lines)
     result = command("compare", paper, PRINTED, "--format", "csv")
     assert len(result.stdout.splitlines()) == 1 + 576 and "median gap" in result.stderr
+
+
+def test_a_fixed_x_is_compared_with_the_spread_between_draws(tmp_path):
+    grid = {"n": [20, 50], "rho": [0.7, 0.95], "sigma2": 1}
+    study = {"estimators": ["OLS", "HKB"], "replications": 1000, "grid": grid}
+    ours = ridgedist.simulate(study | {"models": {"m": {"p": 4, "redraw": False}}})
+
+    def within(seeds, **keys):
+        for seed in seeds:
+            theirs = ridgedist.simulate(study | {"seed": seed, "models": {"m": {"p": 4, "redraw": False, **keys}}})
+            theirs.mse.to_series().to_csv(tmp_path / "table.csv")
+            yield compare(ours, tmp_path / "table.csv").within.values
+
+    assert np.mean(list(within(range(1000, 1004)))) >= 0.95
+    assert np.mean(list(within([1000], error_variance="4 * sigma2"))) <= 0.25
+
+
+def test_compare_runs_no_function_that_a_store_names(tmp_path):
+    (tmp_path / "rule.py").write_text("def rule(spectrum):\n    return spectrum.s2\n")
+    define = {"mine": {"function": f"{tmp_path}/rule.py:rule"}, "twice": "2 * mine"}
+    model, grid = {"p": 4, "redraw": False}, {"n": 20, "rho": 0.9, "sigma2": 1}
+    ours = ridgedist.simulate({"define": define, "grid": grid, "models": {"m": model}}, replications=500)
+    (tmp_path / "rule.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\n")
+    (tmp_path / "table.csv").write_text(f"mine,twice\n{1.5 * ours.mse.values.flat[0]},100\n")
+    found = compare(ours, tmp_path / "table.csv")
+    assert found.within.values.tolist() == [False, True]
+    assert not (tmp_path / "ran").exists()

@@ -23,9 +23,9 @@ def findings(results):
 
 def test_findings():
     assert findings(by_hand())[:3] == [
-        "B has the lowest mean rank, 1.75 among 3 estimators. It is the best, or tied with the best, in 2 of 4 cells.",
-        "A has the mildest worst case: at most 4.00 times the least determined MSE of a cell.",
-        "In the 3 cells where both are determined, the MSE of B is from 0.25 to 1.02 times that of A, "
+        "B has the lowest mean rank, 1.75 among 3 estimators. It is the best, or tied with the best, in 3 of 4 cells.",
+        "A has the mildest worst case: at most 4.00 times the best MSE.",
+        "In the 3 cells where both are compared, the MSE of B is from 0.25 to 1.02 times that of A, "
         "with a median of 0.4.",
     ]
 

@@ -61,7 +61,7 @@ def test_a_family_is_a_curve_in_k_and_its_rivals_are_level(swept):
 
 def test_the_map_of_winners():
     figure = plot(by_hand(), "winners")
-    assert [text.get_text() for text in figure.axes[0].texts] == ["2", "1=", "2?", "1"]
+    assert [text.get_text() for text in figure.axes[0].texts] == ["2", "1=", "2", "1"]
     assert legend(figure)[:2] == ["1  A: 2 cells", "2  B: 2 cells"]
     colours = figure.axes[0].collections[0].get_array()[0]
     np.testing.assert_array_equal(colours, [to_rgb(look(i)["color"]) for i in (1, 0, 1, 0)])
@@ -72,14 +72,12 @@ def test_the_nested_loop_shows_every_cell_in_order(paper):
     np.testing.assert_array_equal(np.array(steps)[:, ::2].T, ridgedist.load(paper).mse.values.reshape(-1, 6))
 
 
-def test_thousands_of_cells_still_show_their_doubts():
+def test_thousands_of_cells_still_count_their_heavy_tails():
     results = by_hand().isel(n=np.arange(2000) % 4).assign_coords(n=np.arange(2000) + 10)
     assert "not drawn: 1,000 with a heavy tail or failures" in legend(plot(results, "nested"))
-    (dots,) = plot(results, "winners").axes[0].lines
-    np.testing.assert_array_equal(dots.get_xdata(), np.arange(2, 2000, 4) + 0.5)
 
 
-def test_a_wild_value_flattens_no_other():
+def test_a_huge_value_flattens_no_other():
     results = by_hand()
     results.mse[2, 2] = 1e12
     figure = plot(results)

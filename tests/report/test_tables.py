@@ -62,10 +62,10 @@ def test_marks():
         ["n", "A", "B", "C"],
         ["10", "4.00 (0.04)", "**1.00** (0.04) !", "2.00 (0.04)"],
         ["20", "**1.00** (0.04) !", "**1.02** (0.04) =", "3.00 (0.04)"],
-        ["30", "5.00 (0.04)", "2.00 (0.04) !d", "0.50 (0.04) ?k"],
+        ["30", "5.00 (0.04)", "**2.00** (0.04) !", "0.50 (0.04) ?k"],
         ["40", "**2.00** (0.04) !", "0.10 (0.04) f", "8.00 (0.04)"],
     ]
-    assert re.findall(r"^\((.)\) ", table(by_hand()), re.M) == list("*=d?kf")
+    assert re.findall(r"^\((.)\) ", table(by_hand()), re.M) == list("*=?kf")
     assert re.findall(r"^\((.)\) ", table(by_hand(), where={"n": 10}), re.M) == ["*"]
 
 
@@ -80,14 +80,49 @@ def test_leaving_out_the_best_crowns_no_other():
     assert "wins" not in ranking(sliced)
 
 
-def test_a_doubt_outlives_the_estimator_that_raised_it():
-    assert rows(by_hand(), estimators="A,B")[3][2] == "2.00 (0.04) !d"
+def test_a_heavy_tail_does_not_keep_an_entry_from_winning():
+    results = by_hand()
+    results.heavy_tail[0, 1] = True
+    assert rows(results)[1][2] == "**1.00** (0.04) !?"
+    assert ranking(results).wins.sel(estimator="B") == 2
+
+
+def test_rules_whose_base_fit_fails_are_ranked_and_said_to_be_conditional():
+    results = by_hand().assign_coords(fit=("estimator", ["", "", "firth"]))
+    results["no_base_fit"] = results["separated"] = results.failed
+    results.tied_with_best[3] = [False, True, False]
+    assert rows(results)[4][2] == "**0.10** (0.04) !"
+    assert ranking(results).mean_rank.sel(estimator="B") == 1.25
+    for options in ({}, {"summary": True}, {"measure": "ratio"}):
+        text = table(results, "markdown", **options)
+        assert "(separation)" in text and "conditional" in text and "99.5% of them" in text and "unpaired" in text
+    assert "conditional" not in table(results, where={"n": 10})
+
+
+def test_a_rule_that_does_not_apply_is_neither_unfinished_nor_failed():
+    results = by_hand().isel(n=[0, 1])
+    results["applicable"] = results.mse != 4
+    results.mse[0, 0], results.replications[0, 0] = np.nan, 0
+    assert rows(results)[1][1] == "n/a"
+    text = after_run(results, "s.zarr")
+    assert "Not applicable: 1 of 6" in text
+    assert not re.search("[Uu]nfinished|Failed|not been computed|Not asked", text)
+    assert ranking(results).cells == 2 and ranking(results).mean_rank.sel(estimator="A") == 2
+
+
+def test_results_under_a_fixed_x_are_said_to_hold_for_one_draw():
+    models = {"held": {"p": 2, "redraw": False}, "drawn": {"p": 2}}
+    grid = {"n": 20, "rho": 0.5, "sigma2": 1}
+    results = ridgedist.simulate({"estimators": ["OLS", "HKB"], "grid": grid, "models": models}, replications=99)
+    for options in ({}, {"summary": True}):
+        assert "X is fixed in held, so the results hold for one draw of X" in table(results, "markdown", **options)
+    assert "one draw" not in table(results.sel(model="drawn"), "markdown")
 
 
 def test_a_ratio_is_flagged_where_its_baseline_is():
     results = by_hand()
     results.heavy_tail[0, 0] = True
-    assert rows(results, measure="ratio", estimators="C")[1] == ["10", "0.500 (0.004) b"]
+    assert rows(results, measure="ratio", estimators="C")[1] == ["10", "0.500 (0.004) ?"]
     assert "baseline is not in this slice" in table(results.sel(estimator="C"), measure="ratio")
 
 
@@ -103,18 +138,16 @@ def test_ranking():
     found = ranking(by_hand())
     assert found.estimator.values.tolist() == ["B", "A", "C"]
     assert {name: values.values.tolist() for name, values in found.items()} == {
-        "wins": [1, 2, 0],
-        "best_or_tied": [2, 2, 0],
-        "in_doubt": [1, 0, 0],
+        "wins": [2, 2, 0],
+        "best_or_tied": [3, 2, 0],
         "mean_rank": [1.75, 2, 2.25],
         "median_ratio": [1.01, 1.75, 2.5],
         "worst_ratio": [np.inf, 4, 4],
-        "undetermined": [0, 0, 1],
         "failed": [1, 0, 0],
     }
     assert rows(by_hand(), summary=True)[1:3] == [
-        ["B", "1", "2", "1", "1.75", "-", "0", "1"],
-        ["A", "2", "2", "0", "2.00", "4.00", "0", "0"],
+        ["B", "2", "3", "1.75", "-", "1"],
+        ["A", "2", "2", "2.00", "4.00", "0"],
     ]
 
 
@@ -153,7 +186,6 @@ def test_csv_holds_every_digit(paper):
     pd.testing.assert_frame_equal(found[names], expected[names], rtol=1e-12, atol=0, check_dtype=False)
     flags = tidy(by_hand())
     assert flags[flags.best].estimator.tolist() == ["B", "A", "B", "A"]
-    assert flags[flags.best_in_doubt].n.tolist() == [30]
 
 
 @pytest.mark.parametrize("width", [80, 132])
@@ -217,9 +249,8 @@ def test_a_run_ends_with_a_screenful(name, request):
 
 def test_a_run_ends_by_counting_what_is_doubtful():
     text = after_run(by_hand(), "s.zarr")
-    assert "Undetermined (heavy tail): 1 of 12 entries (C 1)." in text
+    assert "cannot be trusted: 1 of 12 entries (C 1)." in text
     assert "Failed in some replications: 1 of 12 entries (B 1)." in text
-    assert "In 1 of 4 cells the best is in doubt" in text
     assert "In 1 of 4 cells the best has ties" in text
 
 

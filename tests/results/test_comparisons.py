@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-import scipy.stats
 import xarray as xr
 
 import ridgedist
-from ridgedist.moments import BATCHES, COUNT, MEAN, SUMS, WIDE
-from ridgedist.results.comparisons import student_quantile, ties
+from ridgedist.moments import BATCHES, COUNT, SUMS, WIDE
+from ridgedist.results.comparisons import pairing_groups, ties
 
 SEEDS = range(1000)
 PAPER = ["OLS", "HK", "HKB", "LW", "MI1_tables", "MI2_tables"]
@@ -33,7 +32,7 @@ def test_intervals_cover_and_the_best_is_among_the_ties(keys):
     paired = ~(heavy | heavy[..., :1]) & (np.arange(6) > 0)
     assert 0.93 <= (abs(ratio - truth.ratio.values) <= 1.96 * ratio_se)[paired].mean() <= 0.97
     best = truth.mse == truth.mse.min("estimator")
-    assert (tied & best.values).any(axis=-1)[~heavy.any(axis=-1)].mean() >= 0.93
+    assert (tied & best.values).any(axis=-1).mean() >= 0.95
 
 
 def test_the_best_of_sixty_close_rivals_is_among_the_ties():
@@ -50,21 +49,43 @@ def test_the_best_of_sixty_close_rivals_is_among_the_ties():
     assert np.mean(kept) >= 0.93
 
 
+def tied(sums, tail_index=np.inf, failed=0, fits=None):
+    """From batch sums (cell, estimator, batch) of 6,400 replications, of which `failed` had no base fit."""
+    shape = sums.shape[:2]
+    summary, failed = np.zeros((*shape, WIDE)), np.broadcast_to(failed, shape)
+    summary[..., SUMS:], summary[..., COUNT] = sums, 6400 - failed
+    groups = pairing_groups(np.full(shape, 6400), failed, failed, fits or [""] * shape[1])
+    means = sums.sum(axis=-1) / summary[..., COUNT]
+    return ties(summary, means, np.nan * means, np.ones(shape, bool), groups, np.full(shape, tail_index))
+
+
 @pytest.mark.parametrize("rivals", [6, 60])
 def test_one_of_many_independent_equals_is_among_the_ties(rivals):
-    summary = np.zeros((2000, rivals, WIDE))
-    summary[..., SUMS:] = np.random.default_rng(0).gamma(100, size=(2000, rivals, BATCHES))
-    summary[..., COUNT], summary[..., MEAN] = 6400, summary[..., SUMS:].sum(axis=-1) / 6400
-    eligible = np.ones((2000, rivals), bool)
-    assert ties(summary, eligible)[:, 0].mean() >= 0.93
-    summary[:, 0, SUMS:] += 10  # eight standard errors worse
-    summary[:, 0, MEAN] += 0.1
-    assert ties(summary, eligible)[:, 0].mean() < 0.01
+    sums = np.random.default_rng(0).gamma(100, size=(2000, rivals, BATCHES))
+    assert tied(sums)[:, 0].mean() >= 0.95
+    sums[:, 0] += 10  # eight standard errors worse
+    assert tied(sums)[:, 0].mean() < 0.01
 
 
-@pytest.mark.parametrize("level", [0.95, 0.99, 0.999, 0.99999])
-def test_the_t_quantile(level):
-    assert student_quantile(level, 63) == pytest.approx(scipy.stats.t.ppf(level, 63), rel=1e-6)
+def test_one_huge_loss_does_not_hide_a_gap():
+    sums = np.random.default_rng(0).gamma(100, size=(1, 2, BATCHES)) * [[1], [2]]
+    sums[0, 1, 7] = 1e30
+    assert tied(sums).tolist() == [[True, False]]
+
+
+def test_a_constant_is_tied_with_a_pareto_loss_of_the_same_mean():
+    pareto = (1 + np.random.default_rng(0).pareto(1.5, (1000, BATCHES, 100))).sum(axis=-1)
+    sums = np.stack([np.full(pareto.shape, 300.0), pareto], axis=1)
+    assert tied(sums, tail_index=1.5)[:, 0].mean() >= 0.95
+    assert tied(sums)[:, 0].mean() < 0.85  # so the allowance is needed
+
+
+def test_rules_on_one_base_fit_are_paired_despite_its_failures():
+    rng = np.random.default_rng(0)
+    sums = rng.gamma(100, size=(1, 1, BATCHES)) + rng.normal([[0], [1]], 0.1, (1, 2, BATCHES))
+    assert tied(sums, failed=500).tolist() == [[True, False]]
+    assert tied(sums, failed=500, fits=["", "firth"]).tolist() == [[True, True]]
+    assert tied(sums, fits=["", "firth"]).tolist() == [[True, False]]
 
 
 def test_ols_is_flagged_by_theory_when_n_is_close_to_p_and_rarely_otherwise():

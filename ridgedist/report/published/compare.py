@@ -95,14 +95,12 @@ def gaps(
     summary += f" The median gap is {median:.2f}%."
     if allows_for_x.any():
         summary += (
-            f" X is fixed, and the paper drew another, so for {counted(allows_for_x.sum(), 'value')} the gap/SE is from "
-            f"our geometric mean over {DRAWS} other draws of X, in standard deviations between draws, which are "
+            f" X is fixed, and the paper drew another, so for {counted(allows_for_x.sum(), 'value')} the gap/SE is "
+            f"from our geometric mean over {DRAWS} other draws of X, in standard deviations between draws, which are "
             f"typically {np.median(spread[allows_for_x]):.0%}."
         )
     if any(view.cell(cell).get("model") in view.models_with_one_x for cell in found.cells[np.isnan(spread)]):
-        summary += (
-            " The errors of some values leave out the variation between draws of X, which could not be simulated."
-        )
+        summary += " Some errors leave out the variation between draws of X, which could not be simulated."
     if replications is None:
         summary += " The paper is taken to have as many replications as ours; --replications gives its own."
     attrs = {"within": int(within.sum()), "median_gap": median, "summary": summary, "notes": found.notes}

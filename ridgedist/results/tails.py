@@ -53,8 +53,8 @@ def tails_of(summary: np.ndarray, theory: Theory, tail: Tail) -> Tails:
     with np.errstate(all="ignore"):
         varies = (count > 1) & ~(m2 <= 1e-24 * count * mean**2)  # by more than rounding
         skew_of_mean = np.nan_to_num(m3 / m2 / np.sqrt(m2), nan=np.inf)  # NaN comes from overflow
-        # Of the runs of OLS with 2 or 3 degrees of freedom, 99% are more skewed than these limits.
-        least = np.select([by_df <= 1.5, by_df <= 2], [0.1, 0.07], 0)
+        # Of the runs of OLS with 2, 3, and 4 or 5 degrees of freedom, 99% are more skewed than these limits.
+        least = np.select([by_df <= 1.5, by_df <= 2], [0.1, 0.07], 0.05)
         is_skewed = (skew_of_mean > least) & (skew_of_mean * np.sqrt(count) > _SKEW_OF_LOSS)
     is_dominated = varies & (skew_of_mean > _SKEW_OF_MEAN) & bool(tail)  # by a few replications
     is_short = count < _FEW_REPLICATIONS

@@ -10,7 +10,7 @@ from ridgedist.execution.estimate import estimate
 from ridgedist.execution.progress import duration
 from ridgedist.execution.schedulers import Placement
 from ridgedist.experiment.load import Experiment
-from ridgedist.results.growth import resume
+from ridgedist.results.growth import resume, with_stored_measures
 from ridgedist.results.manifest import describe
 from ridgedist.results.store import Store
 from ridgedist.wording import counted
@@ -27,7 +27,7 @@ def rehearse(
 
         lines += [job_script(cluster)]
     held = resume(Store(out), describe(experiment), overwrite, prune, dry_run=True)
-    seconds = estimate(experiment, held.ledger)
+    seconds = estimate(with_stored_measures(experiment, held.ledger), held.ledger)
     about = "at most about" if experiment.precision else "about"
     size = [
         counted(experiment.cells, "cell"),

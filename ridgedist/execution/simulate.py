@@ -17,7 +17,7 @@ from ridgedist.execution.signals import Signals
 from ridgedist.execution.work import Work
 from ridgedist.experiment.load import Experiment, Source
 from ridgedist.results.dataset import to_dataset
-from ridgedist.results.growth import resume
+from ridgedist.results.growth import resume, with_stored_measures
 from ridgedist.results.ledger import Ledger
 from ridgedist.results.manifest import Manifest, describe
 from ridgedist.results.store import Store, WriteError
@@ -76,7 +76,7 @@ def run_study(
         store = Store(out)
         cleanup.enter_context(store.locked())
         held = resume(store, asked, overwrite, prune)
-        driver = Driver(experiment, held.ledger)
+        driver = Driver(with_stored_measures(experiment, held.ledger), held.ledger)
         _say_what_is_stored(store, driver, held.manifest, asked)
         checkpoints = Checkpoints(store, held, driver, signals)
         driver.watchers.append(checkpoints)

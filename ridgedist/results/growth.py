@@ -14,8 +14,9 @@ from msgspec import structs
 from ridgedist.errors import InputError, at, some
 from ridgedist.estimators.definition import formulas, label
 from ridgedist.experiment.cells import CellKey
+from ridgedist.experiment.load import Experiment
 from ridgedist.experiment.models import DEFAULTS
-from ridgedist.measures.builtin import LOSS
+from ridgedist.measures.builtin import LOSS, MEASURES
 from ridgedist.results import salvage
 from ridgedist.results.contents import Contents
 from ridgedist.results.ledger import Ledger
@@ -66,6 +67,18 @@ def resume(store: Store, asked: Manifest, overwrite: bool, prune: bool, dry_run:
         log.warning("%s: --prune %s %s.", store.name, deletes, _deleted(before, _results(held), manifest))
         return held
     return replace(held, manifest=union(held.manifest, asked))
+
+
+def with_stored_measures(experiment: Experiment, ledger: Ledger) -> Experiment:
+    """The study, with the stored measures that must grow with it. A variance, for one, is blank once its bias lags."""
+    cells = set(product(experiment.models, *experiment.grid.values()))
+    lagging = {
+        measure
+        for cell, measure, accumulator in ledger
+        if cell in cells and 0 < accumulator.replications_done < experiment.replications
+    }
+    needed = {name for name in lagging - {LOSS, *experiment.measures} if MEASURES[name].further}
+    return replace(experiment, measures=tuple(sorted({*experiment.measures, *needed}))) if needed else experiment
 
 
 def _changes(old: Manifest, new: Manifest) -> _Changes:

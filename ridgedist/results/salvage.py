@@ -11,7 +11,7 @@ import xarray as xr
 
 from ridgedist.measures.builtin import MEASURES
 
-_NEEDED = ("mse", "mse_se", "replications", "failed", "requested", "k_mean", "k_negative", "heavy_tail")
+_NEEDED = ("mse", "mse_se", "replications", "failed", "requested", "k_negative", "heavy_tail")
 _COMPARISONS = ("ratio", "ratio_se", "tied_with_best")  # these depend on a cell's other entries
 
 

@@ -13,6 +13,7 @@ from ridgedist.cli import main
 from ridgedist.execution import chunk
 from ridgedist.experiment import models
 from ridgedist.results import growth
+from tests.assertions import assert_close
 
 STUDY = {
     "seed": 3,
@@ -216,3 +217,10 @@ def test_what_is_deleted_is_said_also_in_a_dry_run(store, tmp_path, caplog, opti
     assert f"{option} would delete {said}." in caplog.text and snapshot(store) == before
     assert CliRunner().invoke(main, command).exit_code == 0
     assert f"{option} deletes {said}." in caplog.text
+
+
+def test_more_replications_do_not_blank_a_variance_that_is_not_asked_for(store):
+    study = edited(measures=["bias"])
+    ridgedist.simulate(study, store)
+    assert "variance" not in ridgedist.simulate(STUDY, store, replications=6000)
+    assert_close(ridgedist.load(store).variance, ridgedist.simulate(study, replications=6000).variance, rtol=1e-10)

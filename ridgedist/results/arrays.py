@@ -14,10 +14,10 @@ import xarray as xr
 
 from ridgedist.experiment.models import DEFAULTS
 from ridgedist.results.checksums import Checksums, content
-from ridgedist.results.variables import CELL, LONG_NAMES
+from ridgedist.results.variables import CELL, LONG_NAMES, setting_coordinate
 
 _CONSOLIDATED = ".zmetadata"  # Zarr's second copy of every other metadata file
-_ESTIMATOR_LABELS = ("estimator", "definition", "family", "oracle", "fixed_k")
+_ESTIMATOR_LABELS = ("estimator", "definition", "family", "fit", "oracle", "fixed_k")
 _VERDICTS = ("heavy_tail", "tied_with_best")  # their rules differ between releases
 _SUMS_OF_MANY = ("ratio_se", "squared_bias", "variance")  # their rounding differs between CPUs
 _BLOSC_HEAD = struct.Struct("<4xI4xI")  # a chunk's size before and after compression
@@ -28,7 +28,7 @@ def own_names(folder: Path, checksums: Checksums | None) -> set[str]:
     if checksums:
         return _array_names(checksums.files)
     listed = _array_names(_consolidated(folder))
-    possible = {*LONG_NAMES, *DEFAULTS, *CELL, *_ESTIMATOR_LABELS, "coefficient"}
+    possible = {*LONG_NAMES, *map(setting_coordinate, DEFAULTS), *CELL, *_ESTIMATOR_LABELS, "coefficient"}
     return {name for name in possible if name in listed or (folder / name / ".zarray").exists()}
 
 
@@ -78,7 +78,7 @@ def differing(stored: xr.Dataset, rebuilt: xr.Dataset, compared: xr.DataArray | 
 
     If the journal is damaged, `compared` marks the entries that it still has, and its blanks are not compared.
     """
-    names = []
+    names, infinite = [], _infinite(rebuilt)
     for name, variable in stored.variables.items():
         if name in _VERDICTS or name not in rebuilt.variables or variable.dims != rebuilt[name].dims:
             continue
@@ -93,11 +93,25 @@ def differing(stored: xr.Dataset, rebuilt: xr.Dataset, compared: xr.DataArray | 
                 agrees = np.isclose(old, new, rtol=tolerance, atol=tolerance * 1e-6, equal_nan=True)
             if compared is not None:
                 agrees |= np.isnan(new)
+            if name in LONG_NAMES:
+                excused = (
+                    infinite.any("estimator")
+                    if name in ("ratio", "ratio_se")
+                    else infinite & ~np.isfinite(rebuilt[name].variable)
+                )
+                agrees |= excused.set_dims(variable.sizes).values
         if compared is not None and name in LONG_NAMES:
             agrees |= ~compared.variable.set_dims(variable.sizes).values
         if not agrees.all():
             names.append(str(name))
     return names
+
+
+def _infinite(results: xr.Dataset) -> xr.Variable:
+    """The entries with a mean that is known to be infinite. Format 1 has the sample's mean there."""
+    dims = results.mse.dims
+    flags = [np.isinf(each.values) for each in results.data_vars.values() if each.dims == dims]
+    return xr.Variable(dims, np.any(flags, axis=0))
 
 
 def _variable(folder: Path) -> xr.Variable:

@@ -91,7 +91,7 @@ def _with_checksums(folder: Path, found: journal.Journal, sums: Checksums) -> Re
     stored, complete = None, sums.complete
     if JOURNAL in damaged or sums.has_salvage:
         stored, unreadable = arrays.read(folder, arrays.own_names(folder, sums) - _arrays_of(damaged))
-        stored = _usable(stored, {"baseline": sums.manifest.baseline})
+        stored = _usable(stored, _agreed(arrays.attributes(folder)) | {"baseline": sums.manifest.baseline})
         complete = complete and stored is not None and not unreadable and not _arrays_of(damaged)
     return Reading(sums.manifest, Ledger(found.records), stored, complete, damaged)
 
@@ -118,7 +118,7 @@ def _without_checksums(folder: Path, found: journal.Journal) -> Reading:
     damaged += unreadable
     if not has_lost:
         return Reading(found.manifest, ledger, None, complete, damaged)
-    attrs = {"baseline": found.manifest.baseline} if found.manifest else _agreed(copies)
+    attrs = _agreed(copies) | ({"baseline": found.manifest.baseline} if found.manifest else {})
     usable = _usable(stored.drop_vars(unreadable, errors="ignore"), attrs) if attrs else None
     return Reading(found.manifest, ledger, usable, complete and usable is not None, [JOURNAL, *damaged])
 

@@ -65,7 +65,8 @@ def fill(results: xr.Dataset, salvage: xr.Dataset) -> tuple[xr.Dataset, int]:
     # Comparisons need the lost batch sums. The stored ones hold for as long as nothing in their cell has changed.
     is_affected = is_behind.any("estimator")
     is_as_stored = (done(filled) == done(old)).all("estimator")
-    if not set(salvage.estimator.values) <= set(results.estimator.values):
+    has_same_criterion = salvage.attrs.get("criterion", "mse") == results.attrs.get("criterion", "mse")
+    if not has_same_criterion or not set(salvage.estimator.values) <= set(results.estimator.values):
         old = old.drop_vars("tied_with_best", errors="ignore")
     mse = filled.mse.reset_coords(drop=True)
     put("ratio", is_affected, mse / mse.sel(estimator=results.attrs["baseline"], drop=True))

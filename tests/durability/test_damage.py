@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
 
 import ridgedist
 from ridgedist.cli import main
-from ridgedist.results import journal
+from ridgedist.results import arrays, journal
 from tests.durability.damage import STUDY, VERDICTS, assert_same, format_1, trial
 
 PART = STUDY | {"grid": STUDY["grid"] | {"n": 10}, "models": {"a": {"p": 3}}}
@@ -145,3 +146,12 @@ def test_a_store_with_nothing_intact_is_left_alone(old):
     for use in (ridgedist.load, lambda path: ridgedist.simulate(STUDY, path, overwrite=True)):
         with pytest.raises(ridgedist.InputError, match="damaged, in state/journal, mse, and none"):
             use(old)
+
+
+def test_a_finite_mean_that_is_now_known_to_be_infinite_is_no_damage():
+    today = ridgedist.simulate(STUDY | {"grid": STUDY["grid"] | {"n": [4, 20]}})
+    assert np.isinf(today.mse).any()
+    finite = today.map(lambda values: values.where(np.isfinite(values), 7) if values.dtype == float else values)
+    stored = today.assign({name: finite[name] for name in ("mse", "mse_se", "ratio", "ratio_se")})
+    assert arrays.differing(stored, today) == []
+    assert arrays.differing(stored.assign(mse=stored.mse * 2), today) == ["mse"]

@@ -14,6 +14,8 @@ from ridgedist.formula.tree import Axis, Node, mapped, number, symbol, total
 MAX_LENGTH = 2000
 MAX_DEPTH = 150  # of the tree, with the formulas that it refers to written out
 
+Functions = Mapping[str, Callable[..., Node]]
+
 LENGTHS = {Axis.EIGEN: symbol("p"), Axis.PREDICTOR: symbol("predictors")}
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
 
@@ -40,7 +42,8 @@ _REDUCTIONS: dict[str, Callable[..., Node]] = {
     "quantile": _quantile,
 }
 _ELEMENTWISE = ("sqrt", "log", "exp", "abs", "sin", "cos", "minimum", "maximum", "where")
-FUNCTIONS = _REDUCTIONS | {name: partial(mapped, Op[name.upper()]) for name in _ELEMENTWISE}
+ELEMENTWISE: dict[str, Callable[..., Node]] = {name: partial(mapped, Op[name.upper()]) for name in _ELEMENTWISE}
+FUNCTIONS = _REDUCTIONS | ELEMENTWISE
 _ARGUMENTS = {"quantile": 2, "minimum": 2, "maximum": 2, "where": 3}
 
 _OPERATORS: dict[type, Callable[[Node, Node], Node]] = {
@@ -72,12 +75,12 @@ def syntax(text: str) -> ast.expr:
         raise InputError(f"cannot read the formula {text!r}: {getattr(error, 'msg', error)}{hint}") from None
 
 
-def parse(formula: str | float, names: Mapping[str, Node]) -> Node:
+def parse(formula: str | float, names: Mapping[str, Node], functions: Functions = FUNCTIONS) -> Node:
     """The tree of a formula in `names`, with its shapes checked."""
     if isinstance(formula, bool) or not isinstance(formula, str | int | float):
         raise InputError(f"expected a number or a formula in quotes, not {formula!r}")
     try:
-        return _build(syntax(formula), names, 0) if isinstance(formula, str) else _number(formula)
+        return _build(syntax(formula), names, functions, 0) if isinstance(formula, str) else _number(formula)
     except RecursionError:
         raise InputError("the formula is nested too deeply, with those it refers to. Simplify it") from None
 
@@ -89,14 +92,17 @@ def _number(value: float) -> Node:
         raise InputError("a number is too large") from None
 
 
-def _build(part: ast.expr, names: Mapping[str, Node], depth: int) -> Node:
-    node = _translate(part, names, partial(_build, names=names, depth=depth + 1)) if depth < MAX_DEPTH else None
+def _build(part: ast.expr, names: Mapping[str, Node], functions: Functions, depth: int) -> Node:
+    build = partial(_build, names=names, functions=functions, depth=depth + 1)
+    node = _translate(part, names, functions, build) if depth < MAX_DEPTH else None
     if node is None or node.depth > MAX_DEPTH:
         raise InputError(f"a formula may be {MAX_DEPTH} operations deep at most, with those it refers to")
     return node
 
 
-def _translate(part: ast.expr, names: Mapping[str, Node], build: Callable[[ast.expr], Node]) -> Node:
+def _translate(
+    part: ast.expr, names: Mapping[str, Node], functions: Functions, build: Callable[[ast.expr], Node]
+) -> Node:
     match part:
         case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
             return _number(value)
@@ -105,7 +111,7 @@ def _translate(part: ast.expr, names: Mapping[str, Node], build: Callable[[ast.e
         case ast.Name(id=name) if name in CONSTANTS:
             return number(CONSTANTS[name])
         case ast.Name(id=name):
-            if name in FUNCTIONS:
+            if name in functions:
                 raise InputError(f"{name} is a function. Write {name}(...)")
             raise unknown("name", name, names)
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
@@ -113,19 +119,20 @@ def _translate(part: ast.expr, names: Mapping[str, Node], build: Callable[[ast.e
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](build(left), build(right))
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
-            if name not in FUNCTIONS:
-                raise unknown("function", name, FUNCTIONS)
-            return _call(name, [build(arg) for arg in args])
+            if name not in functions:
+                raise unknown("function", name, functions)
+            return _call(name, functions[name], [build(arg) for arg in args])
     raise InputError(
         f"{ast.unparse(part)!r} is not allowed in a formula. Use numbers, names, + - * / ^, "
-        f"one comparison at a time, and the functions {', '.join(FUNCTIONS)}"
+        f"one comparison at a time, and the functions {', '.join(functions)}"
     )
 
 
-def _call(name: str, args: list[Node]) -> Node:
+def _call(name: str, function: Callable[..., Node], args: list[Node]) -> Node:
     if len(args) != (wanted := _ARGUMENTS.get(name, 1)):
         hint = f". For the {name}imum of two values write {name}imum(a, b)" if name in ("min", "max") else ""
-        raise InputError(f"{name} takes {wanted} argument{'s' * (wanted > 1)}, not {len(args)}{hint}")
-    if name in _REDUCTIONS and args[0].axis is Axis.NONE:
+        noun = "argument" if wanted == 1 else "arguments"
+        raise InputError(f"{name} takes {wanted} {noun}, not {len(args)}{hint}")
+    if function is _REDUCTIONS.get(name) and args[0].axis is Axis.NONE:
         raise InputError(f"{name} reduces over coefficients, but its argument is {Axis.NONE}. Leave it out")
-    return FUNCTIONS[name](*args)
+    return function(*args)

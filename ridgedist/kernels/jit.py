@@ -1,11 +1,14 @@
-"""Compile each kernel on first use, with one signature, into a cache that cannot go stale."""
+"""Compile each kernel on first use, with one signature, into a cache that cannot go stale.
+
+Every option and setting of Numba's that its manual does not promise is in this file, and test_cache.py checks each.
+"""
 
 import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from hashlib import blake2b
 from pathlib import Path
@@ -14,8 +17,13 @@ from typing import Any
 import numba
 from llvmlite import binding
 
+from ridgedist.errors import InputError
+
+# `_nrt` turns off reference counts, which kernels never need as they allocate nothing. The wrappers, through which C
+# and Python could call a function, only cost time to compile.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_config: Any = numba.config  # its attributes are made at run time, from the environment
 _lock = threading.Lock()
 
 
@@ -52,8 +60,11 @@ def cache_folder() -> Path | None:
 
 @cache
 def _announce() -> None:
-    again = "only this once" if cache_folder() else "on every run, as no cache can be written (set NUMBA_CACHE_DIR)"
-    logging.getLogger("ridgedist").warning("Compiling kernels, which takes a few seconds, %s.", again)
+    if cache_folder():
+        afterwards = "They are kept for later runs"
+    else:
+        afterwards = "Every run will do so, as no cache can be written (set NUMBA_CACHE_DIR)"
+    logging.getLogger("ridgedist").warning("Compiling the kernels that this needs, for a few seconds. %s.", afterwards)
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -85,16 +96,30 @@ def kernel(*signature: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
     return decorate
 
 
-def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
-    folder = cache_folder()
-    if not folder or not any(folder.glob(f"*/*.{function.__name__}-*.nbi")):
-        _announce()
-    # Numba has one setting for the folder, which it reads when a function is decorated.
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)  # type: ignore[attr-defined]
+def _is_cached(function: Callable[..., Any], folder: Path) -> bool:
+    """Whether Numba has written its index file for this kernel."""
+    module = function.__module__.rpartition(".")[2]
+    return any(folder.glob(f"*/{module}.{function.__name__}-*.nbi"))
+
+
+@contextmanager
+def _caching_in(folder: Path | None) -> Iterator[None]:
+    """Numba has one setting for the folder, which it reads when a function is decorated."""
+    usual, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
     try:
-        dispatcher = numba.njit(cache=folder is not None, **_OPTIONS)(function)
+        yield
     finally:
-        numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
+        _config.CACHE_DIR = usual
+
+
+def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+    if _config.DISABLE_JIT:
+        raise InputError("NUMBA_DISABLE_JIT is set, but ridgedist's kernels can only run compiled. Unset it")
+    folder = cache_folder()
+    if not folder or not _is_cached(function, folder):
+        _announce()
+    with _caching_in(folder):
+        dispatcher = numba.njit(cache=folder is not None, **_OPTIONS)(function)
     try:
         dispatcher.compile(signature)
     except OSError:  # a full disk: the code is compiled, though it could not be kept

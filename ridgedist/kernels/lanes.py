@@ -1,8 +1,9 @@
-"""A Numba type for LANES numbers side by side, so that a kernel reads as scalar code and runs as SIMD.
+"""A Numba type for numbers side by side, so that a kernel reads as scalar code and runs as SIMD.
 
 `tile(array, start)` views `array[..., start:start + LANES]`, and indexing the view gives such a value. LLVM
-maps it to the widest vectors that the CPU has. A view does not keep its array alive, so kernels take their
-scratch space as arguments. Multiplies and adds may fuse, but NaN and infinity keep their meaning.
+maps it to the widest vectors that the CPU has. A tile's lanes hold replications. A `strip` is alike, but holds
+STRIP rows of one data set, and `entries` views single numbers. A view checks no index, counts none from the end,
+and does not keep its array alive, so kernels take their scratch space as arguments.
 """
 
 import operator
@@ -17,150 +18,137 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from ridgedist.kernels.layout import LANES
-
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_BITS = ir.VectorType(ir.IntType(1), LANES)
-_INT = ir.IntType(64)
+from ridgedist.kernels.rowwise import ROW_FUNCTION, STRIP
+from ridgedist.kernels.vectors import FOLDS, INT, OPERATIONS, Vector, larger, smaller, spread
 
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic  # callers do not pass the typing context
 
 
-class _Lanes(types.Type):
+class _Wide(types.Type):
+    def __init__(self, width: int) -> None:
+        super().__init__(f"{type(self).__name__}{width}")
+        self.width = width
+
+
+class _Lanes(_Wide):
     def can_convert_from(self, context: Any, other: types.Type) -> Any:
         return context.can_convert(other, types.float64) if isinstance(other, types.Number) else None
 
 
-class _Mask(types.Type):
+class _Mask(_Wide):
     pass
 
 
-class _Tile(types.Type):
-    pass
+class _View(_Wide):
+    @property
+    def item(self) -> types.Type:
+        return _Lanes(self.width) if self.width > 1 else types.float64
 
 
-_lanes, _mask, _tile = _Lanes("lanes"), _Mask("mask"), _Tile("tile")
 for _type, _form in (
-    (_Lanes, _VECTOR),
-    (_Mask, _BITS),
-    (_Tile, ir.LiteralStructType([ir.DoubleType().as_pointer(), _INT, _INT])),
+    (_Lanes, lambda width: ir.VectorType(ir.DoubleType(), width)),
+    (_Mask, lambda width: ir.VectorType(ir.IntType(1), width)),
+    (_View, lambda width: ir.LiteralStructType([ir.DoubleType().as_pointer(), INT, INT])),  # and two strides
 ):
-    register_model(_type)(lambda manager, kind, form=_form: models.PrimitiveModel(manager, kind, form))
+    register_model(_type)(lambda manager, kind, form=_form: models.PrimitiveModel(manager, kind, form(kind.width)))
 
 
 @lower_cast(types.Number, _Lanes)
 @lower_cast(types.IntegerLiteral, _Lanes)
-def _spread(context: Any, builder: Any, source: types.Type, _: types.Type, value: Any) -> Any:
-    number = context.cast(builder, value, source, types.float64)
-    first = builder.insert_element(_VECTOR(ir.Undefined), number, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+def _spread(context: Any, builder: Any, source: types.Type, target: _Lanes, value: Any) -> Any:
+    return spread(builder, context.cast(builder, value, source, types.float64), target.width).value
 
 
-def _define(function: Any, result: types.Type, emit: Callable[..., Any], *kinds: types.Type) -> None:
-    """Teach Numba `function` on these kinds of argument. A plain number may stand for lanes."""
+def _define(function: Any, result: type[_Wide], emit: Callable[..., Vector], *kinds: type[_Wide]) -> None:
+    """Teach Numba `function` on these kinds of argument, all of one width. A plain number may stand for lanes."""
+    forms = list(product(*([kind, types.Number] if kind is _Lanes else [kind] for kind in kinds)))
+    forms = [form for form in forms if any(kind is not types.Number for kind in form)]
 
     def check(*args: types.Type) -> types.Type | None:
-        pairs = list(zip(args, kinds, strict=True))
-        fits = all(arg == kind or (kind == _lanes and isinstance(arg, types.Number)) for arg, kind in pairs)
-        return result if fits and any(arg == kind for arg, kind in pairs) else None
+        widths = {arg.width for arg in args if isinstance(arg, _Wide)}
+        fits = len(widths) == 1 and any(all(map(isinstance, args, form)) for form in forms)
+        return result(*widths) if fits else None
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        casts = zip(args, signature.args, kinds, strict=True)
-        return emit(builder, *(context.cast(builder, *cast) for cast in casts))
+        casts = zip(args, signature.args, (kind(signature.return_type.width) for kind in kinds), strict=True)
+        return emit(*(Vector(builder, context.cast(builder, *cast)) for cast in casts)).value
 
     typers = (lambda x: check(x), lambda x, y: check(x, y), lambda x, y, z: check(x, y, z))
     type_callable(function)(lambda context: typers[len(kinds) - 1])
-    for forms in product(*([kind, types.Number] if kind == _lanes else [kind] for kind in kinds)):
-        if any(form is not types.Number for form in forms):
-            lower_builtin(function, *forms)(lower)
+    for form in forms:
+        lower_builtin(function, *form)(lower)
 
 
-def _llvm(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *args: Any) -> Any:
-        shape = ir.FunctionType(_VECTOR, [_VECTOR] * len(args))
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{LANES}f64"), args)
-
-    return emit
-
-
-def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, x, y: getattr(builder, name)(x, y, flags=("contract",))
-
-
-def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, x, y: (builder.fcmp_unordered if sign == "!=" else builder.fcmp_ordered)(sign, x, y)
+for _name in ("add", "sub", "mul", "truediv", "iadd", "isub", "imul", "itruediv", "pow"):
+    _define(getattr(operator, _name), _Lanes, getattr(operator, _name), _Lanes, _Lanes)
+for _name in ("lt", "le", "gt", "eq", "ne"):
+    _define(getattr(operator, _name), _Mask, getattr(operator, _name), _Lanes, _Lanes)
+for _function in (abs, operator.neg, np.sqrt, np.log, np.exp, np.sin, np.cos):
+    _define(_function, _Lanes, _function, _Lanes)
+for _function in (np.copysign, np.minimum, np.maximum):
+    _define(_function, _Lanes, _function, _Lanes, _Lanes)
+_define(np.where, _Lanes, OPERATIONS[np.where], _Mask, _Lanes, _Lanes)
+_define(smaller, _Lanes, smaller, _Lanes, _Lanes)
+_define(larger, _Lanes, larger, _Lanes, _Lanes)
+type_callable(np.any)(lambda context: lambda mask: types.boolean if isinstance(mask, _Mask) else None)
 
 
-def _extreme(sign: str) -> Callable[..., Any]:
-    # As in NumPy, a NaN on either side wins.
-    return lambda builder, x, y: builder.select(
-        builder.fcmp_unordered("uno", x, x), x, builder.select(builder.fcmp_ordered(sign, x, y), x, y)
-    )
+@lower_builtin(np.any, _Mask)
+def _any(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    word = ir.IntType(signature.args[0].width)
+    return builder.icmp_unsigned("!=", builder.bitcast(args[0], word), word(0))
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    for _prefix in ("", "i"):
-        _define(getattr(operator, _prefix + _name), _lanes, _arithmetic(_instruction), _lanes, _lanes)
-for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "eq": "==", "ne": "!="}.items():
-    _define(getattr(operator, _name), _mask, _comparison(_sign), _lanes, _lanes)
-for _name in ("sqrt", "log", "exp", "sin", "cos"):
-    _define(getattr(np, _name), _lanes, _llvm(_name), _lanes)
-_define(abs, _lanes, _llvm("fabs"), _lanes)
-_define(operator.neg, _lanes, lambda builder, x: builder.fneg(x), _lanes)
-_define(operator.pow, _lanes, _llvm("pow"), _lanes, _lanes)
-_define(np.copysign, _lanes, _llvm("copysign"), _lanes, _lanes)
-_define(np.minimum, _lanes, _extreme("<"), _lanes, _lanes)
-_define(np.maximum, _lanes, _extreme(">"), _lanes, _lanes)
-_define(np.where, _lanes, lambda builder, mask, x, y: builder.select(mask, x, y), _mask, _lanes, _lanes)
-_define(
-    np.any,
-    types.boolean,
-    lambda builder, mask: builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(LANES)(0)),
-    _mask,
-)
+def _splat(width: int) -> Callable[..., Any]:
+    def typed(typing: Any, value: types.Type) -> Any:
+        kind = _Lanes(width)
+        return kind(value), lambda context, builder, signature, args: _spread(context, builder, value, kind, *args)
+
+    return intrinsic(typed)
+
+
+splat, splat_strip = _splat(LANES), _splat(STRIP)  # one number in every lane
 
 
 @intrinsic
-def splat(typing: Any, value: types.Type) -> Any:
-    """One number in every lane."""
-    return _lanes(value), lambda context, builder, signature, args: _spread(context, builder, value, _lanes, *args)
-
-
-@intrinsic
-def where_negative(typing: Any, test: types.Type, x: types.Type, y: types.Type) -> Any:
+def where_negative(typing: Any, test: _Lanes, x: types.Type, y: types.Type) -> Any:
     """x where the sign bit of `test` is set, else y. Unlike a mask, `test` stays in registers across a loop."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = ir.VectorType(_INT, LANES)
+        words = ir.VectorType(INT, test.width)
         return builder.select(builder.icmp_signed("<", builder.bitcast(args[0], words), words(None)), *args[1:])
 
-    return _lanes(_lanes, _lanes, _lanes), emit
+    return test(test, test, test), emit
 
 
-@intrinsic
-def across(typing: Any, values: types.Type) -> Any:
-    """The sum of the lanes, by halves, so that the order is fixed."""
-
+def _across(fold: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, width = args[0], LANES // 2
-        while width:
-            halves = (ir.VectorType(ir.IntType(32), width)(list(range(i, i + width))) for i in (0, width))
-            vector = builder.fadd(*[builder.shuffle_vector(vector, vector, half) for half in halves])
-            width //= 2
-        return builder.extract_element(vector, _INT(0))
+        return Vector(builder, args[0]).reduced(FOLDS[fold])
 
-    return types.float64(_lanes), emit
+    return intrinsic(lambda typing, values: (types.float64(values), emit))
 
 
-@intrinsic
-def tile(typing: Any, array: types.Array, start: types.Type) -> Any:
-    """A view of `array[..., start:start + LANES]`. The array has two or three axes, the last contiguous."""
+across, least_across, greatest_across = _across("sum"), _across("min"), _across("max")  # of the lanes
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        source = context.make_array(array)(context, builder, args[0])
-        strides = [builder.ashr(stride, _INT(3)) for stride in cgutils.unpack_tuple(builder, source.strides)]
-        return cgutils.make_anonymous_struct(builder, [builder.gep(source.data, [args[1]]), *strides[:2]])
 
-    return _tile(array, types.intp), emit
+def _viewer(width: int) -> Callable[..., Any]:
+    def typed(typing: Any, array: types.Type, start: types.Type) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            if isinstance(array, _View):
+                return builder.insert_value(args[0], builder.gep(builder.extract_value(args[0], 0), [args[1]]), 0)
+            source = context.make_array(array)(context, builder, args[0])
+            strides = [builder.ashr(stride, INT(3)) for stride in cgutils.unpack_tuple(builder, source.strides)]
+            return cgutils.make_anonymous_struct(
+                builder, [builder.gep(source.data, [args[1]]), *[*strides, INT(1)][:2]]
+            )
+
+        return _View(width)(array, types.intp), emit
+
+    return intrinsic(typed)
+
+
+# Each takes a view, or an array of up to three axes with the last contiguous, and where to start on the last axis.
+tile, strip, entries = _viewer(LANES), _viewer(STRIP), _viewer(1)
 
 
 def _address(context: Any, builder: Any, signature: Any, view: Any, index: Any) -> Any:
@@ -172,22 +160,37 @@ def _address(context: Any, builder: Any, signature: Any, view: Any, index: Any) 
     for axis, place in enumerate(places, 1):
         offset = builder.mul(context.cast(builder, *place, types.intp), builder.extract_value(view, axis))
         pointer = builder.gep(pointer, [offset])
-    return builder.bitcast(pointer, _VECTOR.as_pointer())
+    return builder.bitcast(pointer, context.get_value_type(signature.args[0].item).as_pointer())
 
 
-type_callable(operator.getitem)(lambda context: lambda view, index: _lanes if view == _tile else None)
-type_callable(operator.setitem)(lambda context: lambda view, index, value: types.none if view == _tile else None)
+type_callable(operator.getitem)(lambda context: lambda view, index: view.item if isinstance(view, _View) else None)
+type_callable(operator.setitem)(
+    lambda context: lambda view, index, value: types.none if isinstance(view, _View) else None
+)
 
 
-@lower_builtin(operator.getitem, _Tile, types.Integer)
-@lower_builtin(operator.getitem, _Tile, types.BaseTuple)
+@lower_builtin(operator.getitem, _View, types.Integer)
+@lower_builtin(operator.getitem, _View, types.BaseTuple)
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.load(_address(context, builder, signature, *args), align=8)
 
 
-@lower_builtin(operator.setitem, _Tile, types.Integer, types.Any)
-@lower_builtin(operator.setitem, _Tile, types.BaseTuple, types.Any)
+@lower_builtin(operator.setitem, _View, types.Integer, types.Any)
+@lower_builtin(operator.setitem, _View, types.BaseTuple, types.Any)
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    value = context.cast(builder, args[2], signature.args[2], _lanes)
+    value = context.cast(builder, args[2], signature.args[2], signature.args[0].item)
     builder.store(value, _address(context, builder, signature, *args[:2]), align=8)
     return context.get_dummy_value()
+
+
+@intrinsic
+def call_rowwise(typing: Any, address: types.Type, table: _View, length: types.Type, numbers: _View) -> Any:
+    """Run what `rowwise.compile_formulas` made, on a view of its table and one of its numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, stride = (builder.extract_value(args[1], i) for i in (0, 1))
+        function = builder.inttoptr(args[0], ROW_FUNCTION.as_pointer())
+        builder.call(function, [first, stride, args[2], builder.extract_value(args[3], 0)])
+        return context.get_dummy_value()
+
+    return types.none(types.intp, table, types.intp, numbers), emit

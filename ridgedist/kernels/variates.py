@@ -50,7 +50,16 @@ def _word(state: State) -> tuple[np.uint64, State]:
 
 
 @inlined
-def _uniform(state: State) -> tuple[float, State]:
+def seeded(seed: np.uint64) -> State:
+    """A stream of its own from one word, mixed as SFC64's author does."""
+    state = seed, seed, seed, uint64(1)
+    for _ in range(12):
+        state = _word(state)[1]
+    return state
+
+
+@inlined
+def next_uniform(state: State) -> tuple[float, State]:
     word, state = _word(state)
     return float(np.int64(word >> uint64(11))) * 2.0**-53, state
 
@@ -72,13 +81,13 @@ def _normal(state: State) -> tuple[float, State]:
             return x, state
         layer = word & 255
         if layer:
-            u, state = _uniform(state)
+            u, state = next_uniform(state)
             if _FLOORS[layer] + (_FLOORS[layer - 1] - _FLOORS[layer]) * u < np.exp(-0.5 * x * x):
                 return x, state
         while not layer:
-            u, state = _uniform(state)
+            u, state = next_uniform(state)
             beyond = -np.log1p(-u) / _EDGE
-            u, state = _uniform(state)
+            u, state = next_uniform(state)
             if -2 * np.log1p(-u) > beyond * beyond:
                 return -_EDGE - beyond if word & 2**17 else _EDGE + beyond, state
 
@@ -91,7 +100,7 @@ def _exponential(state: State) -> tuple[float, State]:
         x = size * _EXP_WIDTHS[layer]
         if size < _EXP_CORES[layer]:
             return x, state
-        u, state = _uniform(state)
+        u, state = next_uniform(state)
         if not layer:
             return _EXP_EDGE - np.log1p(-u), state
         if _EXP_FLOORS[layer] + (_EXP_FLOORS[layer - 1] - _EXP_FLOORS[layer]) * u < np.exp(-x):
@@ -102,7 +111,7 @@ def _exponential(state: State) -> tuple[float, State]:
 def fill_uniform(bits: np.ndarray, out: np.ndarray) -> None:
     state = bits[0], bits[1], bits[2], bits[3]
     for i in range(len(out)):
-        out[i], state = _uniform(state)
+        out[i], state = next_uniform(state)
     bits[0], bits[1], bits[2], bits[3] = state
 
 
@@ -134,32 +143,55 @@ def _is_squeezed(t: float, u: float, scale: float) -> bool:
 
 
 @step
-def _gamma(state: State, shape: float, scale: float, slope: float) -> tuple[float, State]:
+def _cube(state: State, scale: float, slope: float) -> tuple[float, State]:
+    """A gamma variate of shape scale + 1/3, over that scale."""
     while True:
         x, state = _normal(state)
         t = slope * x
         if t > -1:
             cube = (1 + t) ** 3
-            u, state = _uniform(state)
+            u, state = next_uniform(state)
             if _is_squeezed(t, u, scale) or np.log(u) < 0.5 * x * x + scale * (1 - cube + np.log(cube)):
-                break
+                return cube, state
+
+
+@step
+def _gamma(state: State, shape: float, scale: float, slope: float) -> tuple[float, State]:
+    cube, state = _cube(state, scale, slope)
     if shape < 1:
         x, state = _exponential(state)
         cube *= np.exp(-x / shape)
     return scale * cube, state
 
 
+@inlined
+def next_gamma(state: State, shape: float) -> tuple[float, float, State]:
+    """A gamma variate as a factor and the logarithm of another, which alone can be tiny. A shape of NaN gives NaN."""
+    if not 0 <= shape < np.inf:
+        return np.nan, np.nan, state
+    # Drawing shape + 1 and scaling down is right for any shape, and leaves no branch to mispredict.
+    scale = shape + 2 / 3
+    slope = 1 / np.sqrt(9 * scale)
+    x, is_in_core, _, after = _point(state)
+    u, after = next_uniform(after)
+    cube = (1 + slope * x) ** 3
+    if not (is_in_core & _is_squeezed(slope * x, u, scale)):
+        cube, after = _cube(state, scale, slope)
+    x, state = _exponential(after)
+    return scale * cube, -x / shape, state
+
+
 @step
 def fill_gamma(bits: np.ndarray, shape: float, out: np.ndarray) -> None:
     """Below shape 1, NumPy has another method, and so other numbers."""
     state = bits[0], bits[1], bits[2], bits[3]
-    scale = shape - 1 / 3 + (shape < 1)
+    scale = shape - 1 / 3 + (1 if shape < 1 else 0)
     slope = 1 / np.sqrt(9 * scale)
     i, count = uint64(0), uint64(len(out))
     while i < count:
         while i < count and shape > 1:  # as in fill_normal
             x, is_in_core, _, after = _point(state)
-            u, after = _uniform(after)
+            u, after = next_uniform(after)
             out[i] = scale * (1 + slope * x) ** 3
             if not (is_in_core & _is_squeezed(slope * x, u, scale)):
                 break

@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
 
 import ridgedist
+from ridgedist.kernels import jit
 
 SCRIPT = """
 import numpy as np
@@ -35,10 +38,12 @@ def run(tmp_path):
 
 def test_it_compiles_once_says_so_and_never_goes_stale(run, tmp_path):
     cache = tmp_path / "cache"
-    assert run(cache) == ("0.0", "Compiling kernels, which takes a few seconds, only this once.\n")
+    notice = "Compiling the kernels that this needs, for a few seconds. They are kept for later runs.\n"
+    assert run(cache) == ("0.0", notice)
+    assert list(cache.glob("ridgedist/*/*/summary.*.nbi"))  # so Numba heeded its CACHE_DIR
     assert run(cache) == ("0.0", "")
-    callee = tmp_path / "ridgedist/kernels/lanes.py"
-    callee.write_text(callee.read_text().replace('"lt": "<"', '"lt": "<="'))
+    callee = tmp_path / "ridgedist/kernels/vectors.py"
+    callee.write_text(callee.read_text().replace('("<", "<=",', '("<=", "<=",'))
     assert run(cache)[0] == "32.0"
 
 
@@ -47,3 +52,20 @@ def test_it_runs_where_no_cache_can_be_written(run, tmp_path):
     printed, notes = run(tmp_path / "file" / "cache")
     assert printed == "0.0"
     assert "no cache can be written" in notes
+
+
+def test_numba_still_heeds_the_options_that_its_manual_leaves_out():
+    """They are `no_cpython_wrapper`, `no_cfunc_wrapper` and `_nrt`."""
+    double = jit.step(lambda x: 2 * x)
+    double.compile((numba.float64,))
+    (code,) = double.inspect_llvm().values()
+    assert "cpython" not in code
+    assert "cfunc" not in code
+    with pytest.raises(numba.NumbaError, match="NRT"):
+        jit.step(lambda n: np.empty(n)).compile((numba.int64,))
+
+
+def test_a_disabled_compiler_is_named():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", SCRIPT], env=environment, capture_output=True, text=True)
+    assert "InputError: NUMBA_DISABLE_JIT is set" in done.stderr

@@ -33,15 +33,17 @@ def prepare(
     rows: Rows | None = None,
     pooled: dict[Node, np.ndarray] | None = None,
     ratios: Ratios = add_ratios,
+    skip: int = 0,
 ) -> Prepared:
     """The `extra` values with which `evaluate` can give each estimator's k and estimate.
 
     `rows` must be given if an estimator needs them, and `pooled` (from `pool`) if one pools a cell.
+    Functions are not called on the first `skip` replications.
     """
     prepared = Prepared()
     errors = {}
     for function in dict.fromkeys(function for each in estimators for function in each.functions):
-        prepared.values[function.node], errors[function] = call(function, evaluate, rows)
+        prepared.values[function.node], errors[function] = call(function, evaluate, rows, skip)
     for node in _searches(tuple(estimators)):
         if node.value:
             assert pooled is not None

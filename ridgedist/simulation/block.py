@@ -98,14 +98,17 @@ class Block:
             y = cell.x_scale * signal + smooth + cell.error_variance**0.5 * errors
             yield x if cell.x_scale == 1 else cell.x_scale * x, y
 
-    def measure(self, cells: Sequence[Cell], part: slice) -> Iterator[Measured]:
-        """For each cell, the measures on a part of the block that starts at a multiple of LANES."""
+    def measure(self, cells: Sequence[Cell], part: slice, skip: int = 0) -> Iterator[Measured]:
+        """For each cell, the measures on a part of the block that starts at a multiple of LANES.
+
+        Its first `skip` replications are not wanted, so users' functions, which may be slow, are not called on them.
+        """
         outputs, firsts = self.outputs
-        for values, offsets, errors in self.evaluate(outputs, cells, part):
+        for values, offsets, errors in self.evaluate(outputs, cells, part, skip):
             yield Measured(values, [offsets[first] for first in firsts], errors)
 
     def evaluate(
-        self, outputs: tuple[Node, ...], cells: Sequence[Cell], part: slice
+        self, outputs: tuple[Node, ...], cells: Sequence[Cell], part: slice, skip: int = 0
     ) -> Iterator[tuple[np.ndarray, tuple[int, ...], dict[str, tuple[int, str]]]]:
         """For each cell, what `Machine.run` gives on a part of the block, and the functions' errors there."""
         machine = self.machine(part)
@@ -113,7 +116,7 @@ class Block:
         for start in range(0, len(cells), step):
             some = cells[start : start + step]
             if self.needs.preparing:
-                for cell, found in zip(some, self._prepare(machine, some, part), strict=True):
+                for cell, found in zip(some, self._prepare(machine, some, part, skip), strict=True):
                     (values,), offsets = machine.run(cell_values(cell), outputs, found.values)
                     yield values, offsets, found.errors
             else:  # one sweep serves several cells
@@ -122,18 +125,18 @@ class Block:
                 out, offsets = machine.run({}, outputs, dict(zip(numbers[0], table, strict=True)))
                 yield from ((values, offsets, {}) for values in out)
 
-    def _prepare(self, machine: Machine, cells: Sequence[Cell], part: slice) -> list[Prepared]:
-        def run(machine: Machine, cell: Cell, rows: spectrum.Rows | None) -> Prepared:
+    def _prepare(self, machine: Machine, cells: Sequence[Cell], part: slice, skip: int) -> list[Prepared]:
+        def run(machine: Machine, cell: Cell, rows: spectrum.Rows | None, skip: int) -> Prepared:
             pooled = _pooled(self.design, cell, self.needs.pooling) if self.needs.pooling else {}
-            return prepare(self.needs.preparing, machine.evaluator(cell_values(cell)), rows, pooled, add_ratios)
+            return prepare(self.needs.preparing, machine.evaluator(cell_values(cell)), rows, pooled, add_ratios, skip)
 
         if not self.needs.rows:
-            return [run(machine, cell, None) for cell in cells]
+            return [run(machine, cell, None, skip) for cell in cells]
         wholes = [Prepared() for _ in cells]
         for slab in slabs(self.design, part):
             machine, skipped = self.machine(slab), slab.start - part.start
             for cell, (x, y), whole in zip(cells, self.data(cells, slab), wholes, strict=True):
-                found = run(machine, cell, self._reduce(x, y, slab))
+                found = run(machine, cell, self._reduce(x, y, slab), max(skip - skipped, 0))
                 for node, value in found.values.items():
                     values = whole.values.setdefault(node, np.empty((len(value), part.stop - part.start)))
                     values[:, skipped : skipped + len(y)] = value

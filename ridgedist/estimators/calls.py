@@ -1,103 +1,184 @@
-"""Call a user's function on a batch, so that a failure costs only the replications in which it happens."""
+"""Call a user's function on a batch, with the value that each replication would have alone.
 
-from collections.abc import Callable
+A failure costs only the replications in which it happens, unless its cause is outside the data: that stops the run.
+"""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from ridgedist.errors import RunError
-from ridgedist.estimators.functions import SEEN, Function, failure
+from ridgedist.estimators.functions import SEEN, Function
+from ridgedist.estimators.traced import NotSeparable, Trace, Traced, columns
 from ridgedist.formula.evaluate import Evaluator
 from ridgedist.spectrum import ORIGIN, VECTORS, Rows, Spectrum
+from ridgedist.usercode.loading import failure
+
+log = logging.getLogger("ridgedist")
 
 Error = tuple[int, str]  # the place in the batch, and what happened
 
+# Faults of the machine, its files or its libraries. Stored as failures, they would outlast their cause.
+_OUTSIDE_THE_DATA = (OSError, ImportError, MemoryError, EOFError, pickle.UnpicklingError, UnicodeError, SystemError)
+# The same, where a library has an error of its own for them.
+_OUTSIDE_MODULES = ("sqlite3", "zipfile", "zlib", "tarfile", "json", "csv", "_csv", "tomllib", "configparser", "http")
+_WORTH_A_WARNING = 16  # replications run one at a time
+_never_separable: dict[tuple[str, int, int], str] = {}  # why, by the function's fingerprint, n and p
+_warned: set[str] = set()
 
-def call(function: Function, evaluate: Evaluator, rows: Rows | None) -> tuple[np.ndarray, Error | None]:
-    """The value of the function's node, (row, batch), and its first error."""
+
+def call(function: Function, evaluate: Evaluator, rows: Rows | None, skip: int = 0) -> tuple[np.ndarray, Error | None]:
+    """The value of the function's node, (row, batch), and its first error. The first `skip` places are left NaN."""
     with np.errstate(all="ignore"):
         if function.takes_rows:
             assert rows is not None
-            values, errors = _on_rows(function, rows)
+            results = _on_rows(function, rows, skip)
         else:
-            values, errors = _on_spectra(function, evaluate)
-    failed = np.flatnonzero(np.isnan(values).any(axis=0)).tolist()
-    if not failed:
-        return values, None
-    return values, (failed[0], f"{function.name}: {errors.get(failed[0], 'it returned NaN')}")
+            results = _on_spectra(function, evaluate, skip)
+    failed = skip + np.flatnonzero(np.isnan(results.values[:, skip:]).any(axis=0))
+    if not len(failed):
+        return results.values, None
+    first = int(failed[0])
+    return results.values, (first, f"{function.name}: {results.errors.get(first, 'it returned NaN')}")
 
 
-def _on_rows(function: Function, rows: Rows) -> tuple[np.ndarray, dict[int, str]]:
+def stop_if_outside_the_data(name: str, error: BaseException) -> None:
+    """Raise a RunError if a user's function failed for a reason such as a missing file, even one that it wrapped."""
+    cause: BaseException | None = error
+    seen = set()
+    while cause is not None and id(cause) not in seen:
+        seen.add(id(cause))
+        if isinstance(cause, _OUTSIDE_THE_DATA) or type(cause).__module__.partition(".")[0] in _OUTSIDE_MODULES:
+            raise RunError(f"{name}: {failure(error)}. Mend that, and run the same command again") from None
+        cause = cause.__cause__
+
+
+class _Results:
+    """A column for each replication. `length` is how many coefficients or factors there are."""
+
+    def __init__(self, function: Function, length: int, batch: int) -> None:
+        self.function = function
+        self.sizes = {"k": [1], "shrink": [length, 1], "coefficients": [length]}[function.returns]
+        self.values = np.full((self.sizes[0], batch), np.nan)
+        self.errors: dict[int, str] = {}
+
+    def fill_one_by_one(self, places: Iterable[int], run: Callable[[int], Any]) -> None:
+        for place in places:
+            try:
+                result = _numbers(run(place))
+                if result.size not in self.sizes:
+                    raise ValueError(
+                        f"it returned {result.size} numbers for one data set, not {self.sizes[0]} "
+                        f'(returns = "{self.function.returns}"). Correct the function, or set returns'
+                    )
+                self.values[:, place] = result.ravel()
+            except (Exception, SystemExit) as error:
+                stop_if_outside_the_data(self.function.name, error)
+                self.errors[place] = failure(error)
+
+
+def _on_rows(function: Function, rows: Rows, skip: int) -> _Results:
     batch, _, p = rows.x.shape
-    run = function.load()
-    values, errors = _one_by_one(
-        function, p, range(batch), lambda place: run(rows.x[place].copy(), rows.y[place].copy())
-    )
+    run, results = function.load(), _Results(function, p, batch)
+    results.fill_one_by_one(range(skip, batch), lambda place: run(rows.x[place].copy(), rows.y[place].copy()))
     if function.returns == "coefficients":
-        values = _rotated(rows.axes.transpose(2, 1, 0), values)
-    return values, errors
+        results.values = _rotated(rows.axes.transpose(2, 1, 0), results.values)
+    return results
 
 
-def _on_spectra(function: Function, evaluate: Evaluator) -> tuple[np.ndarray, dict[int, str]]:
-    seen = dict(zip(SEEN, evaluate(list(SEEN.values()), {}), strict=True))
-    n, p = (int(seen.pop(name).flat[0]) for name in ("n", "p"))
-    batch = seen["alpha"].shape[-1]
-    arrays = {name: np.broadcast_to(value, (len(value), batch)) for name, value in seen.items()}
-    arrays |= {name: arrays[name][0] for name in ("s2", "rss", "df")}
-    length = len(arrays["beta"]) if function.returns == "coefficients" else p
-    run = function.load()
-
-    def on(start: int, stop: int) -> Any:
-        copies = {name: value[..., start:stop].copy() for name, value in arrays.items()}
-        for copy in copies.values():
-            copy.flags.writeable = False
-        return run(Spectrum(**copies, n=n, p=p))
-
-    def alone(places: range) -> tuple[np.ndarray, dict[int, str]]:
-        return _one_by_one(function, length, places, lambda place: on(place, place + 1))
-
-    def together(start: int, stop: int) -> tuple[np.ndarray, dict[int, str]]:
-        if stop - start <= 4:
-            return alone(range(start, stop))
-        # A sum without axis=0 would silently mix the replications. Then the ends differ when run alone.
-        ends, _ = alone(range(start, stop, stop - start - 1))
-        try:
-            values = np.broadcast_to(_numbers(on(start, stop)), (len(ends), stop - start)).copy()
-            if np.allclose(values[:, [0, -1]], ends, rtol=1e-9, atol=0, equal_nan=True):
-                return values, {}
-        except (Exception, SystemExit):
-            pass  # the halves will show which replications raise it
-        middle = (start + stop) // 2
-        (first, errors), (second, later) = together(start, middle), together(middle, stop)
-        return np.hstack([first, second]), errors | later
-
-    values, errors = together(0, batch)
+def _on_spectra(function: Function, evaluate: Evaluator, skip: int) -> _Results:
+    spectra = _Spectra(function, evaluate)
+    length = len(spectra.arrays["beta"]) if function.returns == "coefficients" else spectra.p
+    results = _Results(function, length, spectra.batch)
+    identity = function.fingerprint, spectra.n, spectra.p
+    places = np.arange(skip, spectra.batch)
+    while len(places):
+        # One call serves the replications that take the same way through the function's `if` and `while`.
+        if reason := _never_separable.get(identity):
+            done = places
+        else:
+            done, reason = _fill_together(spectra, results, places, identity)
+        if reason:
+            results.fill_one_by_one(done.tolist(), spectra.call_alone)
+            _warn_of_single_calls(function, reason, sum(place not in results.errors for place in done.tolist()))
+        places = np.setdiff1d(places, done, assume_unique=True) if len(done) < len(places) else places[:0]
     if function.returns == "coefficients":
         vectors, origin = evaluate([VECTORS, ORIGIN], {})
-        values = _rotated(vectors.reshape(p, length, -1), values - origin)
-    return values, errors
+        results.values = _rotated(vectors.reshape(spectra.p, length, -1), results.values - origin)
+    return results
 
 
-def _one_by_one(
-    function: Function, length: int, places: range, run: Callable[[int], Any]
-) -> tuple[np.ndarray, dict[int, str]]:
-    """A column for each place. `length` is how many coefficients or factors there are."""
-    sizes = {"k": [1], "shrink": [length, 1], "coefficients": [length]}[function.returns]
-    values, errors = np.full((sizes[0], len(places)), np.nan), {}
-    for column, place in enumerate(places):
-        try:
-            result = _numbers(run(place))
-            if result.size not in sizes:
-                raise ValueError(
-                    f"it returned {result.size} numbers for one data set, not {sizes[0]} "
-                    f'(returns = "{function.returns}"). Correct the function, or set returns'
-                )
-            values[:, column] = result.ravel()
-        except (ImportError, MemoryError) as error:  # the machine's fault, which must not be stored as the rule's
-            raise RunError(f"{function.name}: {failure(error)}. Mend that, and run the same command again") from None
-        except (Exception, SystemExit) as error:
-            errors[place] = failure(error)
-    return values, errors
+class _Spectra:
+    """A batch of spectra, and the ways to call a function on some of them."""
+
+    def __init__(self, function: Function, evaluate: Evaluator) -> None:
+        seen = dict(zip(SEEN, evaluate(list(SEEN.values()), {}), strict=True))
+        self.n, self.p = (int(seen.pop(name).flat[0]) for name in ("n", "p"))
+        self.batch = seen["alpha"].shape[-1]
+        self.arrays = {name: np.broadcast_to(value, (len(value), self.batch)) for name, value in seen.items()}
+        self.arrays |= {name: self.arrays[name][0] for name in ("s2", "rss", "df")}
+        self._run = function.load()
+
+    def _copies(self, places: np.ndarray | range) -> dict[str, Any]:
+        is_range = places[-1] - places[0] + 1 == len(places)
+        index = slice(places[0], places[-1] + 1) if is_range else places
+        copies = {name: value[..., index].copy() for name, value in self.arrays.items()}
+        for copy in copies.values():
+            copy.flags.writeable = False
+        return copies
+
+    def call_alone(self, place: int) -> Any:
+        return self._run(Spectrum(**self._copies(range(place, place + 1)), n=self.n, p=self.p))
+
+    def call_traced(self, places: np.ndarray, trace: Trace) -> np.ndarray:
+        arrays: dict[str, Any] = {name: Traced(value, -1, trace) for name, value in self._copies(places).items()}
+        values = _numbers(columns(self._run(Spectrum(**arrays, n=self.n, p=self.p)), trace))
+        if trace.refused:  # the function caught the refusal
+            raise NotSeparable
+        return values
+
+
+def _fill_together(
+    spectra: _Spectra, results: _Results, places: np.ndarray, identity: tuple[str, int, int]
+) -> tuple[np.ndarray, str]:
+    """Call the function once. Gives the places that the call was for, and why they must be run alone, if they must."""
+    # NumPy sums a single column in another order, and the bits must not depend on where a batch was cut.
+    given = places if len(places) > 1 else places.repeat(2)
+    trace, reason = Trace(len(given)), ""
+    try:
+        values = spectra.call_traced(given, trace)
+        first = int(trace.following.argmax())
+        # The trace does not see plain numbers arise, such as a batch's length or a random draw. They must be
+        # what they are for a replication alone.
+        alone = Trace(1)
+        spectra.call_traced(given[first : first + 1], alone)
+        expected = _numbers(spectra.call_alone(given[first])).ravel()
+        is_same = repr(alone.constants) == repr(trace.constants) and len(values) == len(expected)
+        if not (is_same and np.allclose(values[:, first], expected, rtol=1e-6, atol=1e-12, equal_nan=True)):
+            reason = "numbers that depend on the batch, or on chance"
+        elif len(values) not in results.sizes:
+            reason = "a result of the wrong size"
+        else:
+            kept = slice(None) if trace.following.all() else trace.following
+            results.values[:, given[kept]] = values[:, kept]
+    except (NotSeparable, Exception, SystemExit) as error:
+        reason = trace.refused or f"something that fails on a batch ({type(error).__name__})"
+        if trace.refused and not trace.depends_on_data:
+            _never_separable[identity] = reason
+    return places[trace.following[: len(places)]], reason
+
+
+def _warn_of_single_calls(function: Function, reason: str, count: int) -> None:
+    if count >= _WORTH_A_WARNING and function.fingerprint not in _warned:
+        _warned.add(function.fingerprint)
+        log.warning(
+            "%s is called on one replication at a time, which is slower. It uses %s, so a batch might mix them.",
+            function.name,
+            reason,
+        )
 
 
 def _numbers(result: Any) -> np.ndarray:

@@ -125,7 +125,7 @@ def _add_piece(chunk: Chunk, block: Block, start: int, stop: int, outcome: Outco
         [Span(*each, summary) for summary in analysis.empty_summaries(chunk.design, len(cells))] for each in ranges
     ]
     first, origin = start - start % LANES, block.number * chunk.design.block
-    for i, measured in enumerate(block.measure(cells, slice(first - origin, stop - origin))):
+    for i, measured in enumerate(block.measure(cells, slice(first - origin, stop - origin), start - first)):
         for name, (place, text) in measured.errors.items():
             outcome.errors.setdefault(name, (cells[i].key, first + place, text))
         values = measured.values

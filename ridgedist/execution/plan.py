@@ -109,9 +109,8 @@ class Planner:
         self.most_stored = max(self.most_stored, most)
         if precision is None or most >= cap:
             return max(most, cap)
-        if most >= FIRST_CHECK and any(
-            accumulator.goal == accumulator.replications_done == most for accumulator in every
-        ):
+        has_met_a_goal = any(accumulator.goal == accumulator.replications_done == most for accumulator in every)
+        if most >= FIRST_CHECK and (has_met_a_goal or most == next_check(most)):
             if any(accumulator.replications_done < most for accumulator in every):
                 return most
             if not any(

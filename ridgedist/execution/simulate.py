@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
+from ridgedist.errors import InputError
 from ridgedist.execution.checkpoints import Checkpoints
 from ridgedist.execution.driver import Driver
 from ridgedist.execution.progress import Progress
@@ -40,6 +41,7 @@ def simulate(
     overwrite: bool = False,
     cluster: "ClusterSource | None" = None,
     prune: bool = False,
+    compute: bool = True,
 ) -> xr.Dataset:
     """Run a study, and return its results over (model, n, rho, sigma2, estimator).
 
@@ -52,8 +54,24 @@ def simulate(
         overwrite: recompute stored results whose model, estimator or seed has changed, rather than refuse.
         cluster: a cluster file's path, or a dict with the same keys, to run in batch jobs.
         prune: delete stored results that the experiment no longer asks for.
+        compute: if false, run nothing, and return the results as Dask arrays. Computing a selection of them runs
+            only those cells, on whatever Dask scheduler is active.
     """
     study = Experiment.load(experiment, replications)
+    if not compute:
+        from ridgedist.execution.lazy import lazy_dataset
+
+        if out is not None or overwrite or prune:
+            raise InputError(
+                "compute=False reads and writes no store, so it takes no out, overwrite or prune. "
+                "Leave those out, or leave out compute=False for a run that is saved as it goes"
+            )
+        if workers is not None or client is not None or cluster is not None:
+            raise InputError(
+                "compute=False runs nothing, so it takes no workers, client or cluster. "
+                "Choose when you compute: .compute(num_workers=2), or .compute(scheduler=client)"
+            )
+        return lazy_dataset(study)
     return run_study(study, choose_scheduler(Placement(workers, client, cluster)), out, overwrite, prune)
 
 

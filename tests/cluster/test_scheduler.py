@@ -10,14 +10,14 @@ from pathlib import Path
 import psutil
 import pytest
 import xarray as xr
-from distributed import Security
+from distributed import Security, get_task_stream
 
 import ridgedist
-from ridgedist.execution.cluster import connect, feed
+from ridgedist.execution.cluster import client_calls, connect, feed
 from ridgedist.execution.schedulers import Placement, choose_scheduler
 from ridgedist.execution.simulate import run_study
 from tests.cluster.daskcluster import NO_RIDGEDIST, DaskCluster, tasks_held
-from tests.cluster.site import HERE, assert_same_bits, assert_true, eventually, study
+from tests.cluster.site import HERE, PATIENCE, assert_same_bits, assert_true, eventually, study
 
 NOTEBOOK = """
 import sys
@@ -164,6 +164,58 @@ def test_a_worker_with_other_code_or_none_is_named_and_gives_nothing(site):
         assert worker.poll() is None
         worker.kill()
         worker.wait()
+
+
+def test_workers_that_differ_are_named_together_and_left_out_even_if_they_join_late(site):
+    cluster = DaskCluster(site)
+    other_generator = "--preload", "import numpy; numpy.random.SFC64 = numpy.random.PCG64"
+    good, _, _ = cluster.worker("--name", "good"), cluster.worker(*NO_RIDGEDIST), cluster.worker(*other_generator)
+    with cluster.client() as client:
+
+        def others():
+            return {address for address, each in client.scheduler_info(-1)["workers"].items() if each["name"] != "good"}
+
+        client.wait_for_workers(3)
+        site.set("slow")
+        early, driver = others(), site.run("--scheduler", cluster.address, "--replications", 100_000)
+        driver.says("The run leaves out 2 workers")
+        assert all(address in driver.text() for address in early)
+        assert "cannot load ridgedist" in driver.text() and "has NumPy's generators" in driver.text()
+        site.set("hold")
+        cluster.worker(*other_generator)
+        driver.says("The run leaves out 1 worker")
+        (late,) = others() - early
+    site.clear("slow")
+    site.clear("hold")
+    said = driver.ends()
+    assert late in said and said.count("Install the same ridgedist") == 2
+    assert site.pids("begun") == {good.pid}
+    assert_same_bits(ridgedist.load(site.store), 100_000)
+
+
+def test_the_task_stream_names_the_cells_of_a_run_and_of_lazy_results(site):
+    cluster = DaskCluster(site)
+    cluster.worker("--nthreads", 2)
+    long = study(define={}, replications=3_000_000)
+    expected = ridgedist.simulate(long)
+    with cluster.client() as client:
+        client.wait_for_workers(1)
+        # These lean on names that `distributed` does not document: Client.loop.asyncio_loop, and ncores_running.
+        assert list(client_calls.running_workers(client).result(PATIENCE).values()) == [2]
+        assert client_calls.scheduler_address(client) == cluster.address
+
+        def names(stream):
+            return {(key[0].split("-")[0], key[1]) for key in (each["key"] for each in stream.data) if len(key) > 3}
+
+        with get_task_stream(client) as stream:
+            xr.testing.assert_identical(ridgedist.simulate(long, client=client), expected)
+        cells = [f"model=three, n={n}, rho=0.9, sigma2=1.0" for n in (12, 40)]
+        assert names(stream) >= {(kind, cell) for kind in ("chunk", "merge") for cell in cells}
+
+        with get_task_stream(client) as stream:
+            selected = ridgedist.simulate(long, compute=False).sel(n=40).compute(scheduler=client)
+        xr.testing.assert_identical(selected, expected.sel(n=40))
+        assert {cell for kind, cell in names(stream) if kind in ("chunk", "merge")} == {cells[1]}
 
 
 @pytest.mark.parametrize("is_listening", [False, True])

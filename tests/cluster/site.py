@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import tomli_w
 import xarray as xr
 
 import ridgedist
@@ -38,6 +39,17 @@ p = 3
 [define.paced]
 function = "rules.py:paced"
 """
+THREE_MODELS = (
+    STUDY.replace("n = [12, 40]", "n = 60")
+    + """
+[models.logistic]
+p = 3
+
+[models.robust]
+p = 3
+errors = {kind = "t", df = 5}
+"""
+)
 
 
 def eventually(condition):
@@ -48,20 +60,20 @@ def eventually(condition):
     return found
 
 
-def study(**keys):
-    return tomllib.loads(STUDY) | {"define": {"paced": {"function": f"{HERE / 'rules.py'}:paced"}}} | keys
+def study(text=STUDY, **keys):
+    return tomllib.loads(text) | {"define": {"paced": {"function": f"{HERE / 'rules.py'}:paced"}}} | keys
 
 
 @cache
-def unbroken(replications=REPLICATIONS):
+def unbroken(replications=REPLICATIONS, text=STUDY):
     """The study, run at once on one thread."""
-    return ridgedist.simulate(study(), replications=replications, workers=1)
+    return ridgedist.simulate(study(text), replications=replications, workers=1)
 
 
-def assert_same_bits(results, replications=REPLICATIONS):
+def assert_same_bits(results, replications=REPLICATIONS, text=STUDY):
     """The function's path apart, which is in its definition."""
-    xr.testing.assert_equal(results.drop_vars("definition"), unbroken(replications).drop_vars("definition"))
-    assert results.attrs["complete"]
+    xr.testing.assert_equal(results.drop_vars("definition"), unbroken(replications, text).drop_vars("definition"))
+    assert results.attrs["complete"] and np.isfinite(results.mse).all()
 
 
 def assert_true(store):
@@ -81,6 +93,17 @@ def is_gone(process):
     return True
 
 
+def listening(process):
+    """The addresses and ports at which it accepts connections, in its own network namespace."""
+    own = set()
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # it has just been closed
+            own.add(str(link.readlink()))
+    rows = [row.split() for row in Path(f"/proc/{process.pid}/net/tcp").read_text().splitlines()[1:]]
+    places = [row[1].split(":") for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
+    return [(".".join(map(str, bytes.fromhex(address)[::-1])), int(port, 16)) for address, port in places]
+
+
 class Process(psutil.Popen):
     def text(self):
         return self.log.read_text()
@@ -98,7 +121,7 @@ class Process(psutil.Popen):
 
 class Site:
     def __init__(self, folder, bytecode):
-        self.folder, self.store = folder, folder / "study.zarr"
+        self.folder = folder
         self.environment = (user_environment(bytecode) if sys.dont_write_bytecode else dict(os.environ)) | {
             "PACE": str(folder),
             "PYTHONPATH": os.pathsep.join([str(HERE / "guard"), str(Path(ridgedist.__file__).parents[1])]),
@@ -106,8 +129,17 @@ class Site:
             "DASK_TEMPORARY_DIRECTORY": str(folder),
         }
         self._started = []
-        (folder / "study.toml").write_text(STUDY)
+        self.use(STUDY)
+
+    def use(self, text, folder=None):
+        """Make this the study that `run` runs, in the site's folder or another."""
+        folder = folder or self.folder
+        folder.mkdir(exist_ok=True)
+        (folder / "study.toml").write_text(text)
         shutil.copy(HERE / "rules.py", folder)
+        self.store = folder / "study.zarr"
+        if text != STUDY:
+            unbroken(100, text)  # compile its kernels here, and not in each process at once
 
     def start(self, *command, cwd=None, **environment):
         log = self.folder / f"{len(self._started)}.log"
@@ -124,8 +156,15 @@ class Site:
         self._started.append(process)
         return process
 
-    def run(self, *options, **environment):
-        return self.start(sys.executable, "-m", "ridgedist.run", "study.toml", *options, **environment)
+    def run(self, *options, before=(), **environment):
+        command = *before, sys.executable, "-m", "ridgedist.run", "study.toml", *options
+        return self.start(*command, **{"cwd": self.store.parent} | environment)
+
+    def cluster(self, system, **keys):
+        """Write a cluster file, and return the options that use it."""
+        keys = {"system": system, "host": "127.0.0.1", "jobs": 1} | keys
+        (self.folder / "cluster.toml").write_text(tomli_w.dumps(keys))
+        return "--cluster", self.folder / "cluster.toml"
 
     def set(self, flag):
         """One of the files that `rules.paced` looks for."""

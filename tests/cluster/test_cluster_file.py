@@ -5,6 +5,7 @@ import signal
 import sys
 import tomllib
 
+import dask.config
 import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
@@ -69,12 +70,42 @@ def test_a_dry_run_tells_the_size_of_what_is_missing_and_writes_nothing(tmp_path
         ({"disk": "1GB"}, "disk: slurm has no such setting"),
         ({"interface": "lo"}, "host and interface"),
         ({"host": None, "interface": "absent0"}, "interface: .*absent0"),
+        ({"system": "sge", "cores": 2}, "cores: each job would run 2 workers.* for 1.*-pe smp 2"),
+        ({"system": "sge", "cores": 8, "job_extra_directives": ["-pe smp 4-8"]}, "ask sge for 4"),
+        ({"system": "pbs", "cores": 8, "resource_spec": "nodes=1:ppn=4"}, "ask pbs for 4"),
+        ({"system": "pbs", "cores": 8, "resource_spec": "mem=8gb"}, "ask pbs for 1"),
+        ({"system": "pbs", "memory": "4GB", "resource_spec": "nodes=1"}, "memory: resource_spec"),
+        ({"system": "lsf", "cores": 8, "job_extra_directives": ["-n 2"]}, "ask lsf for 2"),
+        ({"system": "htcondor", "cores": 8, "job_extra_directives": ["RequestCpus = 2"]}, "ask htcondor for 2"),
+        ({"cores": 8, "job_extra_directives": ["-c 2"]}, "ask slurm for 2"),
+        ({"job_script_prologue": ["#SBATCH --qos=low"]}, "Move it to job_extra_directives"),
+        ({"shebang": "#!/bin/tcsh"}, "shebang: expected the path of bash"),
         ({"system": "htcondor", "job_extra_directives": ["-x"]}, "name = value"),
     ],
 )
 def test_bad_files(keys, message):
     with pytest.raises(ridgedist.InputError, match=message):
         job_script(read_cluster(SLURM | keys))
+
+
+@pytest.mark.parametrize(
+    ("keys", "settings", "present", "absent"),
+    [
+        ({"system": "sge", "cores": 4, "job_extra_directives": ["-pe smp 4"]}, {}, "#$ -l mem_free=512M", "h_vmem"),
+        ({"system": "sge", "resource_spec": "h_vmem=4G"}, {}, "#$ -l h_vmem=4G", "mem_free"),
+        ({"system": "slurm"}, {"job-mem": "100M"}, "--mem=2048M", "100M"),
+        ({"system": "slurm", "cores": 4}, {"job-cpu": 1}, "--cpus-per-task=4", "--cpus-per-task=1"),
+        ({"system": "slurm", "cores": 4, "job_directives_skip": ["--cpus", "--mem="]}, {}, "--nworkers 4", "--cpus"),
+        ({"system": "lsf"}, {"mem": 10**6, "lsf-units": "mb"}, "#BSUB -M 2148", "-M 1\n"),
+        ({"system": "pbs"}, {"worker-extra-args": ["--worker-port 9000:9100"]}, " --worker-port 9000:9100 ", "9200"),
+        ({"system": "pbs", "worker_extra_args": ["--worker-port", 9200]}, {}, " --worker-port 9200 ", "9000"),
+        ({"system": "htcondor"}, {"scheduler-options": {"port": 8786}}, "tls://127.0.0.1:8786 ", "PORT"),
+    ],
+)
+def test_the_script_asks_for_what_the_file_and_the_site_say(keys, settings, present, absent):
+    with dask.config.set({f"jobqueue.{keys['system']}.{name}": value for name, value in settings.items()}):
+        script = job_script(read_cluster(SLURM | {"memory": "2GiB"} | keys))
+    assert present in script and absent not in script
 
 
 def test_values_as_people_write_them(tmp_path):
@@ -99,4 +130,6 @@ def test_no_more_is_asked_for_than_workers_allows_or_one_driver_can_feed(workers
 def test_dask_jobqueue_does_not_take_over_ctrl_c(site):
     script = "import signal, ridgedist.execution.cluster.script; print(signal.getsignal(signal.SIGINT))"
     assert "lambda" not in site.start(sys.executable, "-c", script).ends()
+    in_thread = "import concurrent.futures as f; f.ThreadPoolExecutor().submit(__import__, %r).result()"
+    site.start(sys.executable, "-c", in_thread % "ridgedist.execution.cluster.script").ends()
     assert getattr(signal.getsignal(signal.SIGINT), "__module__", "") != "dask_jobqueue.runner"

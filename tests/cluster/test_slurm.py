@@ -8,10 +8,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-import tomli_w
 
 import ridgedist
-from tests.cluster.site import assert_same_bits, assert_true, eventually
+from tests.cluster.site import THREE_MODELS, assert_same_bits, assert_true, eventually
 
 pytestmark = pytest.mark.system
 
@@ -26,9 +25,7 @@ def jobs(site, states="PD,R"):
 
 
 def cluster(site, **keys):
-    keys = {"system": "slurm", "host": "127.0.0.1", "jobs": 1, "walltime": "10min"} | keys
-    (site.folder / "slurm.toml").write_text(tomli_w.dumps(keys))
-    return "--cluster", "slurm.toml"
+    return site.cluster("slurm", walltime="10min", **keys)
 
 
 def assert_nothing_is_left(site):
@@ -40,6 +37,7 @@ def listening(process):
 
 
 def test_jobs_are_private_follow_the_work_outlive_scancel_and_give_the_embedded_bits(site):
+    site.use(THREE_MODELS)
     site.set("hold")
     site.set("slow")
     (site.folder / "a b's").mkdir()
@@ -64,7 +62,7 @@ def test_jobs_are_private_follow_the_work_outlive_scancel_and_give_the_embedded_
     site.clear("slow")
     site.clear("hold")
     assert "running" in driver.ends()
-    assert_same_bits(ridgedist.load(site.store))
+    assert_same_bits(ridgedist.load(site.store), text=THREE_MODELS)
     assert not jobs(site) and not keys.exists()
 
 
@@ -84,7 +82,14 @@ def test_ten_jobs_expire_in_a_row_under_one_task(site):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_queued_jobs_are_shown_and_are_cancelled_however_the_driver_ends(site, number):
-    driver = site.run(*cluster(site, jobs=3, job_extra_directives=["--hold"]), "--replications", 10**9)
+    habits = {
+        "SQUEUE_STATES": "R",
+        "SQUEUE_PARTITION": "other",
+        "SCANCEL_STATE": "RUNNING",
+        "SBATCH_PARTITION": "other",
+    }
+    options = cluster(site, jobs=3, queue="debug", job_extra_directives=["--hold"])
+    driver = site.run(*options, "--replications", 10**9, **habits)
     driver.says("3 jobs queued (JobHeld")
     assert len(jobs(site, "PD")) == 3
     driver.send_signal(number)
@@ -95,6 +100,12 @@ def test_queued_jobs_are_shown_and_are_cancelled_however_the_driver_ends(site, n
 def test_a_rejected_job_ends_the_run_with_slurms_own_words(site):
     said = site.run(*cluster(site, queue="absent")).ends(1)
     assert "sbatch did not take the job" in said and "invalid partition" in said and "--dry-run" in said
+    assert_nothing_is_left(site)
+
+
+def test_a_job_that_can_never_start_ends_the_run_with_slurms_reason(site):
+    said = site.run(*site.cluster("slurm", walltime="2d")).ends(1)
+    assert "can never start" in said and "PartitionTimeLimit" in said
     assert_nothing_is_left(site)
 
 

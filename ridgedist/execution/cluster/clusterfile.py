@@ -42,6 +42,7 @@ class Cluster:
     job_script_prologue: list[str] = field(default_factory=list)
     job_extra_directives: list[str] = field(default_factory=list)
     job_directives_skip: list[str] = field(default_factory=list)
+    worker_extra_args: list[str] = field(default_factory=list)
     host: str | None = None
     interface: str | None = None
     port: int = 0
@@ -118,6 +119,25 @@ def _directives(value: Any) -> list[str]:
     return [re.sub(r"^\s*(#(SBATCH|PBS|BSUB|\$))?\s*", "", line) for line in _lines(value)]
 
 
+def _prologue(value: Any) -> list[str]:
+    for line in (lines := _lines(value)):
+        if re.match(r"#(SBATCH|PBS|BSUB)\s+-", line):
+            raise InputError(f"the batch system would not read {line!r} there. Move it to job_extra_directives")
+    return lines
+
+
+def _shebang(value: Any) -> str:
+    line = "#!" + _line(value).removeprefix("#!").strip()
+    if not line.startswith("#!/") or re.search(r"[/ ](t?csh|fish)\b", line):
+        raise InputError(f'expected the path of bash or a shell like it, as in "#!/bin/bash -l", not {value!r}')
+    return line
+
+
+def _arguments(value: Any) -> list[str]:
+    given = convert(value, list[str | int] | str, 'a list such as ["--worker-port", "9000:9100"]')
+    return [_line(argument) for argument in ([given] if isinstance(given, str) else given)]
+
+
 def _size(value: Any) -> int:
     if isinstance(value, str) and re.fullmatch(r"\s*\d{1,9}(\.\d+)?\s*[kmgt](i?b)?\s*", value, re.I):
         with suppress(ValueError):
@@ -151,7 +171,9 @@ _READERS: dict[str, Any] = {
     "account": _word,
     "host": _word,
     "interface": _word,
-    "job_script_prologue": _lines,
+    "shebang": _shebang,
+    "worker_extra_args": _arguments,
+    "job_script_prologue": _prologue,
     "job_extra_directives": _directives,
     "job_directives_skip": _lines,
 }

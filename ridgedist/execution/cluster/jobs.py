@@ -12,26 +12,42 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ridgedist.errors import RunError
-from ridgedist.execution.cluster.batch import Batch, Listed, indented
+from ridgedist.execution.cluster.batch import Batch, JobId, Listed, indented
 from ridgedist.execution.cluster.clusterfile import Cluster
 from ridgedist.execution.cluster.sizing import jobs_wanted
 from ridgedist.wording import counted
 
 log = logging.getLogger("ridgedist")
 
-_MOST_STRIKES = 3  # times that jobs end before their workers join, with no join between
+_MOST_FAILURES = 3  # times that jobs end before their workers join, with no join between
 _TURN_SECONDS = 0.25
 _LISTING_SECONDS = (1, 30)  # between looks at the queue: often just after a change, and then seldom
+_EXPLAIN_SECONDS = 3  # with no job running, until the system is first asked why. The wait doubles each time
 _RETRY_SECONDS = 30
 _CLOSE_SECONDS = 5
 
 
 @dataclass
 class _Job:
-    id: str
-    listed: Listed = Listed(False, "")  # noqa: RUF009
+    id: JobId
+    listed: Listed = Listed("queued")  # noqa: RUF009
     has_joined: bool = False
-    absences: int = 0
+    times_missing: int = 0  # looks at the queue, in a row, at which it was over or not listed
+
+    @property
+    def state(self) -> str:
+        if self.has_joined:
+            return "running"
+        return {"queued": "queued", "held": "held"}.get(self.listed.state, "starting")
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in ("queued", "held")
+
+    @property
+    def is_over(self) -> bool:
+        """A new job may not be listed at once, nor its log be seen here, so it takes two looks to give one up."""
+        return self.times_missing > 1 or self.listed.state in ("failed", "impossible")
 
 
 class Jobs:
@@ -40,17 +56,20 @@ class Jobs:
     def __init__(self, cluster: Cluster, batch: Batch, workers: Callable[[], Collection[str]]) -> None:
         self._cluster, self._batch, self._workers = cluster, batch, workers
         self._jobs: dict[str, _Job] = {}  # by name, with which the names of its workers begin
-        self._made = self._wanted = self._strikes = 0
+        self._departed: list[JobId] = []  # jobs whose workers have left. They are cancelled after one more look
+        self._submitted = self._wanted = self._failures = 0
         self._has_worked = False
-        self._failure = self._refusal = self._note = ""
-        self._changed_at = self._listed_at = self._retry_at = time.monotonic()
+        self._failure = self._note = ""
+        self._warned: set[str] = set()
+        self._changed_at = self._listed_at = self._retry_at = self._explained_at = time.monotonic()
+        self._explain_seconds: float = _EXPLAIN_SECONDS
         self._error: BaseException | None = None
         self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="ridgedist-jobs", daemon=True)
+        self._thread = threading.Thread(target=self._manage, name="ridgedist-jobs", daemon=True)
         self._thread.start()
 
     def watch(self, seconds_left: float) -> str:
-        """Say how much work is left, and hear how the jobs are."""
+        """Take the CPU time that is still needed, and return a note on the jobs. Raise if no job can run."""
         if self._error:
             raise self._error
         self._wanted = jobs_wanted(self._cluster, seconds_left)
@@ -60,7 +79,7 @@ class Jobs:
         self._stop.set()
         self._thread.join(_CLOSE_SECONDS)  # a submission under way must be cancelled too
 
-    def _keep(self) -> None:
+    def _manage(self) -> None:
         try:
             while not self._stop.wait(_TURN_SECONDS):
                 self._follow_workers()
@@ -72,41 +91,82 @@ class Jobs:
 
     def _follow_workers(self) -> None:
         present = {name.partition("-")[0] for name in self._workers()}
-        for name in present & self._jobs.keys():
-            if not self._jobs[name].has_joined:
-                self._jobs[name].has_joined = self._has_worked = True
-                self._strikes = 0
-        self._drop([name for name, job in self._jobs.items() if job.has_joined and name not in present])
+        for name, job in list(self._jobs.items()):
+            if name in present and not job.has_joined:
+                job.has_joined = self._has_worked = True
+                self._failures = 0
+            elif name not in present and job.has_joined:
+                if not self._departed:  # give the system a moment to record why
+                    self._changed_at = self._listed_at = time.monotonic()
+                self._departed.append(self._jobs.pop(name).id)
 
     def _follow_queue(self) -> None:
         awaited = {name: job for name, job in self._jobs.items() if not job.has_joined}
         now, (often, seldom) = time.monotonic(), _LISTING_SECONDS
-        if not awaited or now - self._listed_at < min(max((now - self._changed_at) / 10, often), seldom):
+        is_due = now - self._listed_at >= min(max((now - self._changed_at) / 10, often), seldom)
+        if not is_due or not (awaited or self._departed):
             return
-        listed, self._listed_at = self._batch.listed(), time.monotonic()
+        listed = self._batch.listed([*self._departed, *(job.id for job in awaited.values())])
+        self._listed_at = time.monotonic()
+        self._cancel_departed(listed or {})
         if listed is None:
             return
         for job in awaited.values():
-            job.absences = 0 if job.id in listed else job.absences + 1
-            if listed.get(job.id, job.listed).is_running != job.listed.is_running or job.absences:
+            before, job.listed = job.listed, listed.get(job.id, job.listed)
+            is_missing = job.id not in listed or job.listed.state == "ended"
+            job.times_missing = job.times_missing + 1 if is_missing else 0
+            if is_missing or job.listed.state != before.state:
                 self._changed_at = now
-            job.listed = listed.get(job.id, job.listed)
-        # A new job may not be listed at once, so it takes two looks to give one up.
-        if ended := [name for name, job in awaited.items() if job.absences > 1]:
-            text, name = max((self._batch.log(name) or "", name) for name in ended)
-            self._failure = _failure(awaited[name].id, text)
-            self._strikes += _MOST_STRIKES if "Error" in text and not self._has_worked else 1
-            self._drop(ended)
+        if over := [name for name, job in awaited.items() if job.is_over]:
+            self._record_failure(over)
+            self._cancel(over)
+        self._explain_wait()
+
+    def _cancel_departed(self, listed: dict[JobId, Listed]) -> None:
+        if failed := [job for job in self._departed if job in listed and listed[job].state == "failed"]:
+            self._warn_of_failure(failed[0], self._batch.explain(failed[0], listed[failed[0]]))
+        self._batch.cancel(self._departed)
+        self._departed = []
+
+    def _record_failure(self, names: list[str]) -> None:
+        """Keep the most informative account of why these jobs ended before their workers joined."""
+        logs = {name: self._batch.log(name) for name in names}
+        name = max(names, key=lambda name: (self._jobs[name].listed.state in ("failed", "impossible"), len(logs[name])))
+        job = self._jobs[name]
+        has_stopped = job.listed.state in ("impossible", "failed", "ended")
+        reason = self._batch.explain(job.id, job.listed) if has_stopped else ""
+        self._failure = _failure(self._cluster.system, job, reason, logs[name])
+        would_recur = job.listed.state == "impossible" or ("Error" in logs[name] and not self._has_worked)
+        self._failures += _MOST_FAILURES if would_recur else 1
+        if job.listed.state == "failed" and self._failures < _MOST_FAILURES:
+            self._warn_of_failure(job.id, reason)
+
+    def _warn_of_failure(self, job: JobId, reason: str) -> None:
+        self._warn_once("failure", f"Job {job.id} failed, and is replaced.{_says(self._cluster.system, reason)}")
+
+    def _explain_wait(self) -> None:
+        """Where the listing gives no reason, ask for one while no job runs."""
+        jobs, now = list(self._jobs.values()), time.monotonic()
+        if not jobs or not all(job.is_waiting and not job.listed.reason for job in jobs):
+            self._explained_at = now
+        elif "wait" not in self._warned and now > self._explained_at + self._explain_seconds:
+            self._explained_at, self._explain_seconds = now, 2 * self._explain_seconds
+            if reason := self._batch.explain(jobs[0].id, jobs[0].listed):
+                self._warn_once(
+                    "wait",
+                    f"Job {jobs[0].id.id} cannot start yet.{_says(self._cluster.system, reason)}\n"
+                    "The run waits. If that will not change, stop it and correct the cluster file.",
+                )
 
     def _scale(self) -> None:
-        if self._strikes >= _MOST_STRIKES:
+        if self._failures >= _MOST_FAILURES:
             # One bad node should not end a run, so wait for the jobs that have started elsewhere.
-            if not any(job.has_joined or job.listed.is_running for job in self._jobs.values()):
+            if all(job.is_waiting for job in self._jobs.values()):
                 raise RunError(self._failure)
             return
-        # The estimate wavers, so a queued job keeps its place until it is clearly not needed.
-        queued = [name for name, job in self._jobs.items() if not job.has_joined and not job.listed.is_running]
-        self._drop(queued[::-1][: max(0, len(self._jobs) - 2 * self._wanted)])
+        # The estimate varies, so a queued job keeps its place until it is clearly not needed.
+        newest_waiting = [name for name, job in reversed(self._jobs.items()) if job.is_waiting]
+        self._cancel(newest_waiting[: max(0, len(self._jobs) - 2 * self._wanted)])
         deadline = time.monotonic() + 1
         while len(self._jobs) < self._wanted and self._retry_at < time.monotonic() < deadline:
             if self._stop.is_set():
@@ -114,48 +174,62 @@ class Jobs:
             self._submit()
 
     def _submit(self) -> None:
-        name = f"job{self._made + 1}"
+        name = f"job{self._submitted + 1}"
         try:
             self._jobs[name] = _Job(self._batch.submit(name))
         except RunError as refusal:
             # After the first job it is a limit on the user's jobs or a busy system, not the script.
-            self._strikes += not self._jobs
-            if not self._made or (not self._jobs and self._strikes >= _MOST_STRIKES):
-                raise
-            if not self._refusal:
-                self._refusal = str(refusal).rpartition("\n")[0]
-                log.warning("%s\nThe run goes on, and will try again.", self._refusal)
+            if not self._jobs:
+                self._failures += 1
+                if not self._submitted or self._failures >= _MOST_FAILURES:
+                    raise
+            without_remedy = str(refusal).rpartition("\n")[0]
+            self._warn_once("refusal", f"{without_remedy}\nThe run goes on, and will try again.")
             self._retry_at = time.monotonic() + _RETRY_SECONDS
         else:
-            self._made += 1
+            self._submitted += 1
             self._changed_at = time.monotonic()
 
-    def _drop(self, names: list[str]) -> None:
+    def _cancel(self, names: list[str]) -> None:
         self._batch.cancel([self._jobs.pop(name).id for name in names])
 
+    def _warn_once(self, kind: str, message: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            log.warning("%s", message)
+
     def _describe(self) -> str:
-        states = Counter(
-            "running" if job.has_joined else "starting" if job.listed.is_running else "queued"
-            for job in self._jobs.values()
-        )
-        parts = [
-            f"{counted(states[state], 'job')} {state}" for state in ("running", "starting", "queued") if states[state]
-        ]
-        reasons = Counter(job.listed.reason for job in self._jobs.values() if not job.has_joined and job.listed.reason)
-        because = f" ({reasons.most_common(1)[0][0]})" if reasons and states["queued"] else ""
-        return ", ".join(parts) + because
+        counts = Counter(job.state for job in self._jobs.values())
+        states = [state for state in ("running", "starting", "queued", "held") if counts[state]]
+        note = ", ".join(f"{counted(counts[state], 'job')} {state}" for state in states)
+        reasons = Counter(job.listed.reason for job in self._jobs.values() if job.is_waiting and job.listed.reason)
+        return f"{note} ({reasons.most_common(1)[0][0]})" if reasons else note
 
 
-def _failure(job: str, text: str) -> str:
+def _says(system: str, reason: str) -> str:
+    return f" The reason, from {system}:\n{indented(reason)}" if reason else ""
+
+
+def _failure(system: str, job: _Job, reason: str, text: str) -> str:
+    """The message for a job that ended before its worker joined, from the system's reason and the job's log."""
+    number, says = job.id.id, _says(system, reason)
+    ending = f"\nIts log ends:\n{indented(text)}" if text else ""
+    remedy = "Correct the cluster file. --dry-run prints the job script"
+    if job.listed.state == "impossible":
+        return f"job {number} can never start.{says}\n{remedy}"
+    if job.listed.state == "failed":
+        return f"job {number} failed before its worker joined.{says}{ending}\n{remedy}"
     if not text:
         return (
-            f"jobs ended before their workers joined, and job {job} left no log. If nobody cancelled them, the "
-            "nodes may not see this folder: set shared_temp_directory in the cluster file to one that they do"
+            f"jobs ended before their workers joined, and job {number} left no log.{says}\nIf nobody cancelled them, "
+            "the nodes may not see this folder: set shared_temp_directory in the cluster file to one that they do"
         )
-    is_network = "Timed out" in text or "failed to start" in text or "End worker" in text
-    remedy = (
-        "If it could not reach the scheduler, set interface or host in the cluster file to a network of the nodes"
-        if is_network and "No module named" not in text
-        else "The nodes need a Python with ridgedist: set python or job_script_prologue in the cluster file"
-    )
-    return f"job {job} ended before its worker joined. Its log ends:\n{indented(text)}\n{remedy}"
+    if "No module named" in text or "No such file" in text or "not found" in text:
+        remedy = "The nodes need a Python with ridgedist: set python or job_script_prologue in the cluster file"
+    elif "Could not start Worker" in text or "Not enough ports" in text or "already in use" in text:
+        remedy = "Each worker on a node needs a free port: give --worker-port a wider range in worker_extra_args"
+    elif "Timed out" in text or "failed to start" in text or "End worker" in text:
+        remedy = (
+            "If it could not reach the scheduler, set interface or host in the cluster file to a network of the nodes"
+        )
+    return f"job {number} ended before its worker joined.{says}{ending}\n{remedy}"

@@ -21,7 +21,8 @@ from ridgedist.execution.cluster.clusterfile import Cluster
 from ridgedist.execution.cluster.connect import connected
 from ridgedist.execution.cluster.feed import run_on_client
 from ridgedist.execution.cluster.jobs import Jobs
-from ridgedist.execution.cluster.script import CERTIFICATE, KEY, configured, make_job, shared_folder
+from ridgedist.execution.cluster.keys import CERTIFICATE, KEY, temporary_security
+from ridgedist.execution.cluster.script import configured, make_script, shared_folder
 from ridgedist.execution.work import Work
 
 log = logging.getLogger("ridgedist")
@@ -34,20 +35,20 @@ _SILENT_WORKER_SECONDS = 120
 
 def run_on_jobs(work: Work, cluster: Cluster, dashboard: bool) -> None:
     check_installed(cluster)
-    security = Security.temporary()
+    security = temporary_security()
     with ExitStack() as cleanup:
         cleanup.enter_context(_quiet())
-        scheduler = cleanup.enter_context(_scheduler(_host(cluster), cluster.port, security, dashboard, {}))
+        scheduler = cleanup.enter_context(_scheduler(_host(cluster), _port(cluster), security, dashboard, {}))
         folder = Path(cleanup.enter_context(_keys(cluster, security)))
         batch = cleanup.enter_context(closing(Batch(cluster, scheduler.address, folder)))
         client = cleanup.enter_context(connected(scheduler.address, security))
-        jobs = cleanup.enter_context(closing(Jobs(cluster, batch, lambda: [*map(str, scheduler.aliases.copy())])))
+        jobs = cleanup.enter_context(closing(Jobs(cluster, batch, lambda: servers.worker_names(scheduler))))
         run_on_client(work, client, watch=lambda: jobs.watch(work.seconds_left))
 
 
 def run_with_dashboard(work: Work, workers: int) -> None:
     """Only a distributed scheduler has a dashboard, so start one on this machine."""
-    security = Security.temporary()
+    security = temporary_security()
     options = {"worker_class": servers.Worker, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
     worker = {"cls": distributed.Nanny, "options": options | {"host": LOOPBACK, "security": security}}
     with (
@@ -60,8 +61,8 @@ def run_with_dashboard(work: Work, workers: int) -> None:
 
 def job_script(cluster: Cluster) -> str:
     """As it would be submitted, but for the port and the folder's name."""
-    address = f"tls://{_host(cluster)}:{cluster.port or 'PORT'}"
-    return make_job(cluster, address, shared_folder(cluster) / f"{_PREFIX}XXXXXXXX", "job1").job_script()
+    address = f"tls://{_host(cluster)}:{_port(cluster) or 'PORT'}"
+    return str(make_script(cluster, address, shared_folder(cluster) / f"{_PREFIX}XXXXXXXX", "job1"))
 
 
 def _host(cluster: Cluster) -> str:
@@ -72,6 +73,11 @@ def _host(cluster: Cluster) -> str:
         return get_ip_interface(interface)
     except ValueError as error:
         raise InputError(f"interface: {error}") from None
+
+
+def _port(cluster: Cluster) -> int:
+    options = dask.config.get(f"jobqueue.{cluster.system}.scheduler-options", None) or {}
+    return cluster.port or int(options.get("port") or 0)
 
 
 @contextmanager
@@ -96,7 +102,7 @@ def _scheduler(
     started = SpecCluster(workers, {"cls": kind, "options": options}, security=security)
     try:
         if dashboard:
-            log.warning("Dashboard: http://%s:%d/status", LOOPBACK, started.scheduler.http_server.port)
+            log.warning("Dashboard: http://%s:%d/status", LOOPBACK, servers.dashboard_port(started.scheduler))
         yield started.scheduler
     finally:
         with suppress(OSError):

@@ -1,4 +1,7 @@
-"""Dask's scheduler and worker, less their HTTP servers, which TLS does not cover and no setting turns off."""
+"""Dask's scheduler and worker, less their HTTP servers, which TLS does not cover and no setting turns off.
+
+The names of `distributed` that starting a cluster needs, and that its manual leaves out, are all used here.
+"""
 
 from typing import Any
 
@@ -8,7 +11,7 @@ from distributed.comm import get_address_host
 from distributed.utils import get_ip
 
 # Dask's own instruments, which cost a few percent of a core and which nobody sees without the dashboard.
-UNWATCHED = {
+MONITORING_OFF = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "5s",
@@ -18,7 +21,7 @@ UNWATCHED = {
 
 class Scheduler(distributed.Scheduler):
     def __init__(self, **options: Any) -> None:
-        with dask.config.set(UNWATCHED | {"distributed.scheduler.http.routes": []}):
+        with dask.config.set(MONITORING_OFF | {"distributed.scheduler.http.routes": []}):
             options["dashboard"] = False
             super().__init__(**options)
 
@@ -30,9 +33,20 @@ class Worker(distributed.Worker):
     """It listens only on the network that leads to the scheduler."""
 
     def __init__(self, scheduler_ip: str, **options: Any) -> None:
-        dask.config.set(UNWATCHED | {"distributed.worker.http.routes": []})  # it has the process to itself
-        options.update(host=options.get("host") or get_ip(get_address_host(scheduler_ip)), dashboard=False)
+        dask.config.set(MONITORING_OFF | {"distributed.worker.http.routes": []})  # it has the process to itself
+        if not options.get("host") and not options.get("interface"):
+            options["host"] = get_ip(get_address_host(scheduler_ip))
+        options["dashboard"] = False
         super().__init__(scheduler_ip, **options)
 
     def start_http_server(self, *_: Any, **__: Any) -> None:
         pass
+
+
+def worker_names(scheduler: distributed.Scheduler) -> list[str]:
+    """It can be called from any thread."""
+    return [str(name) for name in scheduler.aliases.copy()]
+
+
+def dashboard_port(scheduler: distributed.Scheduler) -> int:
+    return scheduler.http_server.port

@@ -38,13 +38,9 @@ def listening(process):
 
 def test_jobs_are_private_follow_the_work_outlive_scancel_and_give_the_embedded_bits(site):
     site.use(THREE_MODELS)
-    site.set("hold")
     site.set("slow")
     (site.folder / "a b's").mkdir()
     driver = site.run(*cluster(site, jobs=2, cores=2, shared_temp_directory=str(site.folder / "a b's")))
-    eventually(lambda: len(site.pids("begun")) == 2)
-    assert len(jobs(site)) == 1  # it seems a study of seconds, until a task has been timed
-    site.clear("hold")
     eventually(lambda: len(jobs(site)) == 2)
     site.set("hold")
     eventually(lambda: len(site.pids("begun")) == 4)

@@ -13,6 +13,8 @@ _FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
 @click.option("--response", required=True, metavar="COLUMN", help="The column to explain.")
 @click.option("--predictors", multiple=True, metavar="A,B", help="Columns.  [default: all the others]")
 @click.option("--exclude", multiple=True, metavar="A,B", help="Columns to leave out, such as an ID.")
+@click.option("--factors", multiple=True, metavar="A,B", help="Columns to code as dummies.")
+@click.option("--weights", metavar="COLUMN", help="Case weights, as in weighted least squares.")
 @click.option("--estimators", multiple=True, metavar="A,B", help="Names, or all.  [default: OLS,HKB,LW,GCV]")
 @click.option(
     "--define",
@@ -33,17 +35,30 @@ _FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
 @click.option("--u", "--smooth", metavar="COLUMN", help="Fit y = X beta + f(u) + e. Needs --difference.")
 @click.option("--difference", metavar="M", help="The order of differencing, or its weights: .7071,-.7071")
 @click.option("--restrict", multiple=True, metavar="ROW=VALUE", help="A row of R beta = r: 1,-1,0,0=0")
+@click.option(
+    "--folds",
+    metavar="N",
+    help="Of the cross-validation: a number, loo, or 0 for none.  [default: loo if that is quick, else 10]",
+)
 @click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value, and count them.")
 @click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the first with numbers]")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where a file leaves doubt.")
-@click.option("--format", type=click.Choice(["text", "markdown", "latex", "csv"]), default="text")
+@click.option("--header", type=click.IntRange(0), metavar="ROW", help="The row of names, or 0 if there is none.")
+@click.option("--rows", multiple=True, metavar="2-30,35", help="The file's rows that are data.")
+@click.option(
+    "-f",
+    "--format",
+    type=click.Choice(["text", "markdown", "latex", "csv"]),
+    help="[default: by the ending of --out, else text]",
+)
+@click.option("-o", "--out", **_FILE, help="Write the tables to this file.")
 @click.option("--trace", **_FILE, help="Draw the ridge trace, to .pdf, .svg or .png.")
 @click.option("--smooth-plot", **_FILE, help="Draw the estimate of f(u).")
 @click.option("--predict", **_FILE, help="Print predictions for this file's rows, in place of the fit.")
 @click.option("--experiment", **_FILE, help="Write a study that compares the rules on this X, to .toml.")
 @click.option("--truth", default="OLS", show_default=True, metavar="NAME", help="Gives that study its beta.")
-def command(file: Path, response: str, format: str, **given: Any) -> None:
-    """Fit a CSV, TSV or Excel file with ridge estimators.
+def command(file: Path, response: str, format: str | None, out: Path | None, **given: Any) -> None:
+    """Fit a CSV, TSV, Excel or Stata file with ridge estimators.
 
     \b
       ridgedist init hald.csv
@@ -53,34 +68,45 @@ def command(file: Path, response: str, format: str, **given: Any) -> None:
 
     --define and --restrict may be repeated. `ridgedist estimators` lists the catalogue.
     """
-    from ridgedist.errors import at
+    from ridgedist.errors import InputError, at
     from ridgedist.fitting import options
-    from ridgedist.fitting.data import from_table
-    from ridgedist.fitting.design import Convention
+    from ridgedist.fitting.data import from_table, make_data
     from ridgedist.fitting.fit import DEFAULT_ESTIMATORS, fit_data
     from ridgedist.fitting.prediction import predict_table
+    from ridgedist.fitting.regression import Convention
     from ridgedist.fitting.study import write_experiment
+    from ridgedist.report.files import write
     from ridgedist.report.fits import fit_table, flagged, prediction_table
+    from ridgedist.report.tables.table import _ENDINGS
     from ridgedist.tabular import read_table
 
+    if not (format := format or _ENDINGS.get(Path(out or "").suffix.lower())):
+        raise InputError(f"{out}: its ending names no format. Use .txt, .md, .tex or .csv, or give --format")
+    for source in (file, given["predict"]):
+        if out and source and out.expanduser().exists() and source.exists() and out.expanduser().samefile(source):
+            raise InputError(f"--out would overwrite the data in {source}. Give another file")
     estimators = options.names(given["estimators"]) or DEFAULT_ESTIMATORS
     define = options.definitions(given["define"])
     difference, restriction = options.value(given["difference"]), options.restriction(given["restrict"])
     convention = Convention(given["scale"], given["intercept"], given["df"], difference, restriction)
-    table = read_table(file, given["sheet"], given["decimal"])
-    predictors = options.names(given["predictors"], table)
-    data = from_table(
-        table, response, predictors, given["u"], given["drop_missing"], options.names(given["exclude"], table)
-    )
+    rows = options.row_numbers(given["rows"])
+    table = read_table(file, given["sheet"], given["decimal"], header=given["header"], rows=rows, expected=[response])
+    roles = {"y": response} | {role: given[role] for role in ("u", "weights") if given[role]}
+    predictors, excluded, factors = (options.names(given[key], table) for key in ("predictors", "exclude", "factors"))
+    columns = from_table(table, roles, predictors, excluded, factors, given["drop_missing"])
+    folds = 0 if given["predict"] else options.value(given["folds"])
     with at(file):
-        fit = fit_data(data, convention, estimators, define)
+        data = make_data(columns, given["drop_missing"], convention.has_level)
+        fit = fit_data(data, convention, estimators, define, folds)
     if given["predict"]:
-        new = read_table(given["predict"], decimal=given["decimal"])
+        new = read_table(given["predict"], decimal=given["decimal"], expected=columns.predictors[:100])
         output = prediction_table(fit, predict_table(fit, new), format)
     else:
         output = fit_table(fit, format)
 
-    notes = [f"Rows dropped for missing values: {data.dropped}"] * given["drop_missing"]
+    notes = options.convention_notes(given["define"], convention)
+    if given["drop_missing"]:
+        notes.append(f"Rows dropped for missing values: {data.dropped}")
     notes += [f"{name} gives no ordinary fit: {status}" for name, status in flagged(fit).items()]
     if given["trace"] or given["smooth_plot"]:
         from ridgedist.report import fit_plots
@@ -93,6 +119,10 @@ def command(file: Path, response: str, format: str, **given: Any) -> None:
     if path := given["experiment"]:
         design = write_experiment(path, data, convention, estimators, define, given["truth"])
         notes.append(f"Wrote {path} and {design}. Compare the rules with: ridgedist run {path}")
-    click.echo(output)
+    if out:
+        write(out, output + "\n")
+        notes.append(f"Wrote {out}")
+    else:
+        click.echo(output)
     for note in notes:
         click.echo(note, err=True)

@@ -1,6 +1,7 @@
 """The leave-one-out sum of squares of ridge regression, without refitting."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +14,13 @@ _KEPT = 2**23  # an X up to this size is rotated once; a larger one anew in each
 
 Piece = tuple[slice, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Ratios = Callable[..., None]  # `add_ratios`, or the kernel that does its work in a simulation
+
+
+@dataclass(frozen=True)
+class WeightedRows(Rows):
+    """Rows that were centred with case weights, and then multiplied by the weights' square roots."""
+
+    shares: np.ndarray  # (batch, n): each row's weight over their sum, which is its leverage on an intercept
 
 
 def add_ratios(
@@ -47,6 +55,21 @@ def press(rows: Rows, lam: np.ndarray, alpha: np.ndarray, intercept: bool, add: 
     return criterion
 
 
+def press_of_estimates(
+    rows: Rows, lam: np.ndarray, alpha: np.ndarray, intercept: bool, shrink: np.ndarray, estimates: np.ndarray
+) -> np.ndarray:
+    """PRESS on one data set for each row of `estimates`, whose factors `shrink` are held fixed.
+
+    It is NaN for an estimate that does not exist without some row. `lam` and `alpha` are (p,).
+    """
+    total = np.zeros((1, len(shrink)))
+    w, v = (alpha - estimates)[..., None], ((1 - shrink) / lam)[..., None]
+    with np.errstate(all="ignore"):
+        for _, z, residuals, squares, gaps in _pieces(rows, 1 / lam[:, None], alpha[:, None], intercept):
+            add_ratios(w, z, residuals, v, squares, gaps, total)
+    return np.where(np.isfinite(total[0]), total[0], np.nan)
+
+
 def _pieces(rows: Rows, inverse: np.ndarray, alpha: np.ndarray, intercept: bool) -> Iterator[Piece]:
     """Some data sets, and for some of their rows z, e, z^2 and 1 - h. Rows of zeros fill the last tile."""
     batch, n, p = rows.x.shape
@@ -64,7 +87,10 @@ def _pieces(rows: Rows, inverse: np.ndarray, alpha: np.ndarray, intercept: bool)
             np.square(np.matmul(axes, squares, out=z), out=squares)
             residuals = (-alpha[:, sets].T.copy()[:, None] @ z)[:, 0]
             residuals[:, : y.shape[1]] += y
-            gaps = 1 - intercept / n - (inverse[:, own].T.copy()[:, None] @ squares)[:, 0]
+            level: float | np.ndarray = intercept / n
+            if intercept and isinstance(rows, WeightedRows):
+                level = np.pad(rows.shares[own, start : start + length], [(0, 0), (0, z.shape[2] - x.shape[1])])
+            gaps = 1 - level - (inverse[:, own].T.copy()[:, None] @ squares)[:, 0]
             # At a leverage of 1 both are 0, and their rounding errors would decide the ratio at small k.
             if (alone := gaps < 1e-10).any():
                 residuals, gaps = np.where(alone, 0, residuals), np.where(alone, 0, gaps)

@@ -1,24 +1,27 @@
 """Arrays, DataFrames and files, checked and turned into one kind of data set."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ridgedist.errors import InputError
+from ridgedist.errors import InputError, unknown
+from ridgedist.fitting.factors import Coding, as_factor
 from ridgedist.tabular import Table
+from ridgedist.tabular.cells import MISSING
 
 MAX_PREDICTORS = 5000
 
 
 @dataclass(frozen=True)
 class Data:
-    """Finite numbers, with one row of `x` and one value of `y` and of `u` for each observation."""
+    """Finite numbers, with one row of `x` and one value of `y`, `u` and `weights` for each observation."""
 
     x: np.ndarray
     y: np.ndarray
@@ -27,61 +30,135 @@ class Data:
     response: str = "y"
     u_name: str = "u"
     dropped: int = 0
+    weights: np.ndarray | None = None  # positive
+    coding: Coding | None = None  # if there are factors
+
+    def take(self, rows: np.ndarray) -> Self:
+        u, weights = (None if each is None else each[rows] for each in (self.u, self.weights))
+        return replace(self, x=self.x[rows], y=self.y[rows], u=u, weights=weights)
 
 
-def from_arrays(x: Any, y: Any, u: Any = None, drop_missing: bool = False) -> Data:
-    given = {"X": x, "y": y} | ({} if u is None else {"u": u})
-    read = {role: columns(values, role, drop_missing) for role, values in given.items()}
-    matrix, names = read.pop("X")
+@dataclass(frozen=True)
+class Given:
+    """The columns as they were read, before rows are dropped and factors are coded."""
+
+    predictors: tuple[str, ...]
+    numbers: np.ndarray  # of the predictors that are not factors
+    factors: dict[str, pd.Categorical]
+    others: dict[str, tuple[str, np.ndarray]]  # the name and the values of "y", and of any "u" and "weights"
+    rows: Sequence[Any]  # their names in messages
+
+
+def from_arrays(
+    x: Any, y: Any, u: Any = None, weights: Any = None, factors: Sequence[str] = (), drop_missing: bool = False
+) -> Given:
+    others = {"y": y} | {role: each for role, each in (("u", u), ("weights", weights)) if each is not None}
+    numbers, coded, names = predictor_arrays(x, factors, drop_missing)
+    read = {role: columns(values, role, drop_missing) for role, values in others.items()}
     for role, (values, _) in read.items():
-        if values.shape != (len(matrix), 1):
+        if values.shape != (len(numbers), 1):
             raise InputError(
-                f"{role} must hold one number for each of the {len(matrix)} rows of X, "
-                f"but its shape is {np.shape(given[role])}"
+                f"{role} must hold one number for each of the {len(numbers)} rows of X, "
+                f"but its shape is {np.shape(others[role])}"
             )
-    indexes = [each.index for each in given.values() if isinstance(each, pd.DataFrame | pd.Series)]
+    indexes = [each.index for each in (x, *others.values()) if isinstance(each, pd.DataFrame | pd.Series)]
     if not all(index.equals(indexes[0]) for index in indexes[1:]):
         raise InputError(
-            f"the indexes of {' and '.join(given)} differ, so their rows may not match. "
+            f"the indexes of X and {' and '.join(others)} differ, so their rows may not match. "
             "Align them, or pass arrays to match rows by position"
         )
-    points, (u_name,) = read.get("u", (None, ("u",)))
-    return _complete(matrix, read["y"][0], points, (names, read["y"][1][0], u_name), drop_missing)
+    named = {role: (labels[0], values[:, 0]) for role, (values, labels) in read.items()}
+    return Given(names, numbers, coded, named, indexes[0] if indexes else range(len(numbers)))
+
+
+def predictor_arrays(
+    x: Any, factors: Sequence[str], allow_missing: bool = False
+) -> tuple[np.ndarray, dict[str, pd.Categorical], tuple[str, ...]]:
+    """The numbers in the columns that are not factors, the factors, and the names of all."""
+    if not len(factors):
+        numbers, names = columns(x, "X", allow_missing)
+        return numbers, {}, names
+    if not isinstance(x, pd.DataFrame | pd.Series):
+        x = pd.DataFrame(_array(np.array(x, object) if isinstance(x, list) else x, "X"))
+        x = x.rename(columns=lambda j: f"x{j + 1}")
+    frame = pd.DataFrame(x).rename(columns=str)
+    _check_distinct(frame.columns)
+    factors = [factors] if isinstance(factors, str) else list(map(str, factors))
+    for name in set(factors) - set(frame.columns):
+        raise unknown("factor", name, frame.columns)
+    numbers = columns(frame.drop(columns=factors), "X", allow_missing)[0]
+    return numbers, {name: as_factor(frame[name]) for name in factors}, tuple(frame.columns)
 
 
 def from_table(
     table: Table,
-    response: str,
+    others: Mapping[str, str],
     predictors: Sequence[str] = (),
-    u: str | None = None,
-    drop_missing: bool = False,
     excluded: Sequence[str] = (),
-) -> Data:
-    """With no `predictors`, every column but the response and u is one, unless it is `excluded`."""
-    others = [table.column(name) for name in (response, u) if name is not None]
-    names = [table.column(name) for name in predictors] or [own for own in table.names if own not in others]
+    factors: Sequence[str] = (),
+    drop_missing: bool = False,
+) -> Given:
+    """`others` names the columns of "y", "u" and "weights". With no `predictors`, all the rest are predictors."""
+    others = {role: table.column(name) for role, name in others.items()}
+    taken, factors = list(others.values()), list(map(table.column, factors))
+    names = list(map(table.column, predictors)) or [own for own in table.names if own not in taken]
+    names += [name for name in dict.fromkeys(factors) if name not in names]
     unwanted = set(map(table.column, excluded))
     names = [name for name in names if name not in unwanted]
-    for name in {name for name in others if (names + others).count(name) > 1}:
-        raise InputError(f"{table.path}: column {name!r} can be only one of response, predictor and u")
-    values = table.numbers(names + others, drop_missing)
-    x, y, points = np.split(values, [len(names), len(names) + 1], axis=1)
-    return _complete(x, y, None if u is None else points, (tuple(names), others[0], others[-1]), drop_missing)
+    for name in {name for name in taken if (names + taken).count(name) > 1}:
+        raise InputError(f"{table.path}: column {name!r} can be only one of response, predictor, u and weights")
+    numeric = [name for name in names if name not in factors]
+    values = table.numbers(numeric + taken, drop_missing)
+    named = {role: (name, values[:, len(numeric) + j]) for j, (role, name) in enumerate(others.items())}
+    coded = {name: table_factor(table, name) for name in names if name in factors}
+    return Given(tuple(names), values[:, : len(numeric)], coded, named, table.rows.tolist())
 
 
-def _complete(
-    x: np.ndarray, y: np.ndarray, u: np.ndarray | None, names: tuple[tuple[str, ...], str, str], drop: bool
-) -> Data:
-    if not 1 <= x.shape[1] <= MAX_PREDICTORS:
-        raise InputError(f"there must be from 1 to {MAX_PREDICTORS:,} predictors, not {x.shape[1]:,}")
-    if len(set(names[0])) < len(names[0]):
-        raise InputError(f"the predictor {Counter(names[0]).most_common(1)[0][0]!r} is given twice. Keep one")
-    missing = np.zeros(len(x), dtype=bool)
-    for part in (x, y, u):
-        if drop and part is not None:
-            missing |= np.isnan(part).any(axis=1)
-    keep = ~missing if missing.any() else slice(None)
-    return Data(x[keep], y[keep, 0], None if u is None else u[keep, 0], *names, int(missing.sum()))
+def table_factor(table: Table, name: str) -> pd.Categorical:
+    """A column of numbers is sorted as numbers. Among text, "None" and a dash are levels like any other."""
+    with suppress(InputError):
+        if not np.isnan(numbers := table.numbers([name], allow_missing=True)[:, 0]).all():
+            return as_factor(numbers)
+    missing = MISSING - {"none", "-"}
+    return as_factor([None if cell.lower() in missing else cell for cell in table.text(name)])
+
+
+def make_data(given: Given, drop_missing: bool = False, has_level: bool = True) -> Data:
+    """Leave out the rows that are missing or have no weight, and code the factors.
+
+    `has_level` says whether an intercept, or differencing, takes the place of a factor's first level.
+    """
+    values = {role: column for role, (_, column) in given.others.items()}
+    missing = np.zeros(len(given.numbers), dtype=bool)
+    if drop_missing:
+        for part in (*given.numbers.T, *values.values(), *given.factors.values()):
+            missing |= pd.isna(part)
+    unused = missing
+    if (weights := values.get("weights")) is not None:
+        for i in np.flatnonzero(weights < 0):
+            raise InputError(f"row {given.rows[i]} has the weight {weights[i]:g}. A weight must be 0 or more")
+        if not (weights > 0).any():
+            raise InputError("every weight is zero. Some must be positive")
+        unused = missing | (weights == 0)
+    keep = ~unused if unused.any() else slice(None)
+    x, names, coding = given.numbers[keep], given.predictors, None
+    if given.factors:
+        factors = {name: factor[keep] for name, factor in given.factors.items()}
+        coding = Coding.of(names, factors, has_level)
+        names = coding.names
+    if not 1 <= len(names) <= MAX_PREDICTORS:
+        raise InputError(f"there must be from 1 to {MAX_PREDICTORS:,} predictors, not {len(names):,}")
+    _check_distinct(names)
+    if coding:
+        x = coding.apply(x, factors, pd.Index(given.rows)[keep])
+    kept = {role: column[keep] for role, column in values.items()}
+    response, u_name = given.others["y"][0], given.others["u"][0] if "u" in kept else "u"
+    return Data(x, kept["y"], kept.get("u"), names, response, u_name, int(missing.sum()), kept.get("weights"), coding)
+
+
+def _check_distinct(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        raise InputError(f"the predictor {Counter(names).most_common(1)[0][0]!r} is given twice. Keep one")
 
 
 def columns(given: Any, role: str, allow_missing: bool = False) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -101,17 +178,20 @@ def columns(given: Any, role: str, allow_missing: bool = False) -> tuple[np.ndar
         row = f"{i} (counting from 0)" if index is None else index[i]
         return InputError(f"column {names[min(j, len(names) - 1)]!r}, row {row}: {problem}")
 
+    causes = {}
     for j, dtype in enumerate(() if given is None else given.dtypes):
         if isinstance(dtype, pd.CategoricalDtype):
-            raise InputError(f"column {names[j]!r} is categorical. Code it as numbers, or leave it out")
+            causes[names[j]] = f"column {names[j]!r} is categorical"
     if values.dtype.kind not in "biuf":
         values = np.where(pd.isna(values), np.nan, values.astype(object))
-        cells = np.ndenumerate(values)
-        wrong = [place for place, cell in cells if not isinstance(cell, Real | Decimal | np.bool_)]
-        if wrong:  # one stray word turns a whole column into text, so point at the word
-            stray = pd.isna(pd.to_numeric([str(values[place]) for place in wrong], errors="coerce"))
-            i, j = wrong[stray.argmax()]
-            raise refuse(i, j, f"{values[i, j]!r} is not a number. Convert the column, or leave it out")
+        for j, column in enumerate(values.T):
+            wrong = [i for i, cell in enumerate(column) if not isinstance(cell, Real | Decimal | np.bool_)]
+            if wrong:  # one stray word turns a whole column into text, so point at the word
+                i = wrong[pd.isna(pd.to_numeric([str(column[i]) for i in wrong], errors="coerce")).argmax()]
+                causes.setdefault(names[min(j, len(names) - 1)], str(refuse(i, j, f"{column[i]!r} is not a number")))
+    if causes:
+        advice = f"Convert them, leave them out, or code them as dummies with factors={list(causes)[:100]}"
+        raise InputError("\n".join([*list(causes.values())[:100], advice if role == "X" else "Convert it to numbers"]))
     values = values.astype(float, copy=False)
     bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
     if bad.any():

@@ -2,13 +2,17 @@
 
 import json
 import re
+import sys
 from collections.abc import Container, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ridgedist.errors import InputError, at
 from ridgedist.experiment.keys import read_toml, table
+from ridgedist.experiment.models import DEFAULTS
+from ridgedist.fitting.regression import Convention
 
 
 def names(texts: Sequence[str], whole: Container[str] = ()) -> list[str]:
@@ -29,7 +33,7 @@ def definitions(texts: Sequence[str]) -> dict[str, dict[str, Any]]:
     """`NAME=FORMULA` gives a k, and `NAME.KEY=VALUE` any other key of a definition. A study gives all of its own."""
     tables: dict[str, dict[str, Any]] = {}
     for text in texts:
-        if "=" not in text and text.lower().endswith(".toml"):
+        if _is_study(text):
             tables |= _study_definitions(Path(text))
             continue
         if not (match := re.fullmatch(r"\s*([\w-]+)(?:\.(\w+))?\s*=\s*(.+)", text, re.DOTALL)):
@@ -52,6 +56,54 @@ def _study_definitions(path: Path) -> dict[str, dict[str, Any]]:
         if isinstance(function := keys.get("function"), str) and ".py:" in function:
             keys["function"] = str(path.parent / function)
     return tables
+
+
+def convention_notes(texts: Sequence[str], convention: Convention) -> list[str]:
+    """A remark for each study among the definitions whose models give k another meaning than the fit does."""
+    notes = []
+    for path in filter(_is_study, texts):
+        with at(path):
+            models = [table(model) for model in table(read_toml(Path(path)).get("models", {})).values()]
+        differences = []
+        for key in ("scale", "intercept", "df"):
+            ours, theirs = getattr(convention, key), [model.get(key, DEFAULTS[key]) for model in models]
+            theirs = [one for each in theirs for one in (each.get("each", []) if isinstance(each, dict) else [each])]
+            others = [each for each in theirs if _setting(each) != _setting(ours)]
+            if others:
+                shown = " or ".join(dict.fromkeys(map(_setting, others)))
+                differences.append(f"{key} = {shown} where this fit has {_setting(ours)}")
+        if differences:
+            notes.append(
+                f"{path} has {', and '.join(differences)}, so the same rule gives another k here. "
+                "--scale, --no-intercept and --df set the fit's scaling."
+            )
+    return notes
+
+
+def _setting(given: Any) -> str:
+    return "unbiased" if given is None else "".join(str(given).lower().split())
+
+
+def _is_study(text: str) -> bool:
+    return "=" not in text and text.lower().endswith(".toml")
+
+
+def row_numbers(texts: Sequence[str]) -> Container[int] | None:
+    """Rows such as `2-30,35`. A range with no end runs to the end of the file."""
+    ranges = []
+    for part in names(texts):
+        if not (match := re.fullmatch(r"(\d{1,12})(\s*-\s*(\d{1,12})?)?", part)):
+            raise InputError(f"--rows: expected the file's row numbers, as in 2-30,35, not {part!r}")
+        ranges.append(range(int(match[1]), int(match[3] or (sys.maxsize if match[2] else match[1])) + 1))
+    return _Ranges(ranges) if ranges else None
+
+
+@dataclass(frozen=True)
+class _Ranges:
+    ranges: list[range]
+
+    def __contains__(self, row: object) -> bool:
+        return any(row in each for each in self.ranges)
 
 
 def restriction(texts: Sequence[str]) -> dict[str, list] | None:

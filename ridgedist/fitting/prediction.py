@@ -8,8 +8,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ridgedist.errors import InputError, at, unknown
-from ridgedist.fitting.data import columns
+from ridgedist.fitting.data import columns, predictor_arrays, table_factor
 from ridgedist.fitting.estimates import OK
+from ridgedist.fitting.factors import Coding
 from ridgedist.tabular import Table
 
 
@@ -18,7 +19,7 @@ def predict(fit: xr.Dataset, X: Any, u: Any = None) -> xr.DataArray:
 
     A DataFrame's columns are found by name, and an array's by position. A fit with u needs u here too.
     """
-    names = fit.predictor.values.tolist()
+    names, coding = _columns(fit)
     rows = X.index if isinstance(X, pd.DataFrame) else None
     if rows is not None:
         found = list(map(str, X.columns))
@@ -26,11 +27,28 @@ def predict(fit: xr.Dataset, X: Any, u: Any = None) -> xr.DataArray:
             if name not in found:
                 raise unknown("column", name, found)
         X = X.iloc[:, [j for name in names for j, own in enumerate(found) if own == name]]
-    elif np.ndim(X) == 1 and len(names) > 1:
-        X = [X]
-    x = columns(X, "X")[0]
-    if x.shape[1] != len(names):
-        raise InputError(f"X must have {len(names)} columns, one for each predictor, and has {x.shape[1]}")
+    else:
+        if np.ndim(X) == 1 and len(names) > 1:
+            X = [X]
+        if coding and (X := pd.DataFrame(X)).shape[1] == len(names):
+            X = X.set_axis(names, axis=1)
+    if coding and X.shape[1] == len(names):
+        numbers, factors, _ = predictor_arrays(X, list(coding.levels))
+        return _predict(fit, coding.apply(numbers, factors, X.index), u, rows)
+    if coding or (x := columns(X, "X")[0]).shape[1] != len(names):
+        raise InputError(f"X must have {len(names)} columns, as the fit's had, and its shape is {np.shape(X)}")
+    return _predict(fit, x, u, rows)
+
+
+def _columns(fit: xr.Dataset) -> tuple[list[str], Coding | None]:
+    """The columns that new rows must have, and how to code them if any is a factor."""
+    if "factors" not in fit.attrs:
+        return fit.predictor.values.tolist(), None
+    coding = Coding.from_json(fit.attrs["factors"])
+    return list(coding.columns), coding
+
+
+def _predict(fit: xr.Dataset, x: np.ndarray, u: Any, rows: pd.Index | None) -> xr.DataArray:
     if fit.attrs["difference"] and "smooth" not in fit:
         raise InputError("differencing removed f(u), and without u it was not estimated. Fit again with u")
     if (u is None) == ("smooth" in fit):
@@ -44,10 +62,13 @@ def predict(fit: xr.Dataset, X: Any, u: Any = None) -> xr.DataArray:
 
 def predict_table(fit: xr.Dataset, table: Table) -> xr.DataArray:
     """Predictions for the rows of a file that has the fit's columns, labelled by their row numbers."""
-    x = table.numbers(fit.predictor.values.tolist())
+    names, coding = _columns(fit)
+    factors = {name: table_factor(table, name) for name in (coding.levels if coding else ())}
+    x = table.numbers([name for name in names if name not in factors])
     u = table.numbers([fit.u.attrs["long_name"]]) if "smooth" in fit else None
     with at(table.path):
-        return predict(fit, x, u).assign_coords(row=table.rows)
+        rows = pd.Index(table.rows)
+        return _predict(fit, coding.apply(x, factors, rows) if coding else x, u, rows)
 
 
 def _smooth_at(fit: xr.Dataset, u: np.ndarray, rows: int) -> xr.DataArray:

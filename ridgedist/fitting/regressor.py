@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from ridgedist.errors import InputError
 from ridgedist.estimators.catalogue import catalogue, select
 from ridgedist.experiment.keys import plain
-from ridgedist.fitting.data import from_arrays
-from ridgedist.fitting.design import Convention, make_design
+from ridgedist.fitting.data import from_arrays, make_data
 from ridgedist.fitting.estimates import OK, apply_estimators
 from ridgedist.fitting.fit import describe
 from ridgedist.fitting.reduction import reduce
+from ridgedist.fitting.regression import Convention, make_regression
 from ridgedist.transforms import Scale
 
 try:
@@ -29,6 +30,7 @@ class RidgeRegressor(RegressorMixin, BaseEstimator):
     `k` is a name from the catalogue, a number, a formula such as "2 * HKB", or a whole definition such as
     `{"shrink": "(lam + 0.5) / (lam + 1)"}`. `scale`, `intercept` and `df` are those of `ridgedist.fit`.
     Fitting sets `k_`, `convention_`, `coef_` and `intercept_`, the last two in the data's units.
+    `sample_weight` gives case weights, as `weights` does there.
     A k that is negative or undefined on the data raises InputError.
     """
 
@@ -44,18 +46,20 @@ class RidgeRegressor(RegressorMixin, BaseEstimator):
         self.intercept = intercept
         self.df = df
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         x, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        data = from_arrays(x, y)
+        if isinstance(sample_weight, Real):
+            sample_weight = np.full(len(y), sample_weight)
+        data = make_data(from_arrays(x, y, weights=sample_weight))
         data = replace(data, names=tuple(getattr(self, "feature_names_in_", data.names)))
         convention = Convention(self.scale, self.intercept, self.df)
-        design = make_design(data, convention)
+        regression = make_regression(data, convention)
         k = plain(self.k)
         named = isinstance(k, str) and (k in catalogue().tables or k in catalogue().names())
-        chosen = select([str(k)], {}, design.p) if named else select([], {"rule": k}, design.p)
+        chosen = select([str(k)], {}, regression.p) if named else select([], {"rule": k}, regression.p)
         if len(chosen) > 1:
             raise InputError(f"k must give one estimator, and {k!r} gives {len(chosen)}, such as {chosen[0].name}")
-        reduction = reduce(design, self.df)
+        reduction = reduce(regression, self.df)
         estimates = apply_estimators(chosen, reduction)
         if estimates.status[0] != OK:
             raise InputError(f"k = {k!r} gives no fit on these data ({estimates.status[0]}). Choose another rule")

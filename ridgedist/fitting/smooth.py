@@ -3,9 +3,18 @@
 import numpy as np
 
 from ridgedist.fitting.data import Data
+from ridgedist.fitting.reduction import Reduction
 
 KNOTS = 200
-_CAUTION = 1.4  # GCV counts each degree of freedom this much, since it tends to smooth too little
+_DF_INFLATION = 1.4  # GCV counts each degree of freedom this much, since it tends to smooth too little
+
+
+def smooth_term(reduction: Reduction, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The knots, f at each of them for each row of `coef`, and y less X times the unshrunk coefficients."""
+    regression = reduction.regression
+    unshrunk = (regression.space.origin + reduction.vectors @ reduction.alpha) / regression.x_scale
+    residuals = regression.data.y - regression.data.x @ unshrunk
+    return *smooth(regression.data, coef, residuals), residuals
 
 
 def smooth(data: Data, coef: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +44,7 @@ def smooth(data: Data, coef: np.ndarray, residuals: np.ndarray) -> tuple[np.ndar
     weights = np.geomspace(1e-3 / singular[0] ** 2, 1e3 / singular[-1] ** 2, 200) if size > 2 else np.ones(1)
     factors = 1 / (1 + weights[:, None] * roughness)
     rss = max(centred @ centred - scores @ scores, 0) + (1 - factors) ** 2 @ scores**2
-    spare = len(centred) - _CAUTION * factors.sum(axis=1)
+    spare = len(centred) - _DF_INFLATION * factors.sum(axis=1)
     gcv = np.where(spare > 0, rss / np.maximum(spare, 1e-9) ** 2, np.inf)
     factor = factors[::-1][gcv[::-1].argmin()]  # the smoothest wins a tie
 

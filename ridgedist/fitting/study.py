@@ -9,9 +9,9 @@ import numpy as np
 
 from ridgedist.errors import InputError, at
 from ridgedist.fitting.data import Data
-from ridgedist.fitting.design import Convention
 from ridgedist.fitting.estimates import OK
 from ridgedist.fitting.fit import fit_data
+from ridgedist.fitting.regression import Convention
 
 
 def write_experiment(
@@ -28,6 +28,8 @@ def write_experiment(
     """
     import tomli_w
 
+    if data.weights is not None:
+        raise InputError("a study has no case weights, so none can be written for this fit. Leave out the weights")
     if path.suffix.lower() != ".toml":
         raise InputError(f"{path}: the name of an experiment must end in .toml")
     design = path.with_name(f"{path.stem}-design.csv")
@@ -35,7 +37,7 @@ def write_experiment(
         if each.exists():
             raise InputError(f"{each} exists, and is left as it is. Give the experiment another name")
     with at("truth"):
-        fits = fit_data(data, convention, [truth], define)
+        fits = fit_data(data, convention, [truth], define, folds=0)
         fit = fits.sel(estimator=truth) if truth in fits.estimator else fits.isel(estimator=0)
         if fit.status != OK:
             raise InputError(f"{truth} gives no fit on these data ({fit.status.item()}). Choose another")
@@ -58,8 +60,9 @@ def write_experiment(
         f"X is fixed. The coefficients, which refer to the scaled X, are {json.dumps(fit.estimator.item())} "
         "estimates, and sigma2 is s2.",
         f"The columns of the design are {json.dumps(data.names)}.",
-        *(["Its rows are in the order of u. The simulation takes f(u) as 0."] if data.u is not None else []),
     ]
+    if data.u is not None:
+        notes.append("Its rows are in the order of u. The simulation takes f(u) as 0.")
     x = data.x if data.u is None else data.x[np.argsort(data.u, kind="stable")]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

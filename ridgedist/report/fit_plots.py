@@ -22,6 +22,7 @@ def trace_plot(fit: xr.Dataset) -> Figure:
     """The scaled ridge coefficients against k, with each rule's k marked."""
     ks = dict(zip(fit.estimator.values.tolist(), fit.k.values.tolist(), strict=True))
     reasons = {name: "no single k" if np.isnan(k) else f"k = {k:g}" for name, k in ks.items() if not 0 < k < np.inf}
+    reasons |= {name: "not ridge" for name, k in ks.items() if name not in reasons and not _is_on_trace(fit, name, k)}
     reasons |= {name: status.partition(":")[0] for name, status in flagged(fit).items()}
     marked = sorted((k, name) for name, k in ks.items() if name not in reasons)
     if len(marked) > _MARKED:
@@ -44,8 +45,14 @@ def trace_plot(fit: xr.Dataset) -> Figure:
             f"{', '.join(label(name) for name in reasons if reasons[name] == reason)} ({reason})"
             for reason in dict.fromkeys(reasons.values())
         ]
-        _caption(figure, f"{fit.attrs['convention']}." + f" Not marked: {'; '.join(groups)}." * bool(groups))
+        _caption(figure, f"{fit.attrs['convention']}." + (f" Not marked: {'; '.join(groups)}." if groups else ""))
     return figure
+
+
+def _is_on_trace(fit: xr.Dataset, name: str, k: float) -> bool:
+    """Estimators such as KL have a k, but shrink by another factor than ridge's."""
+    own, ridge = (fit.coef.sel(estimator=name) * fit.x_scale).values, ridge_trace(fit, k).values[0]
+    return bool(np.abs(own - ridge).max() <= 1e-10 * np.abs(ridge).max())
 
 
 def _mark(axes: Axes, marked: list[tuple[float, str]]) -> None:
@@ -86,11 +93,11 @@ def smooth_plot(fit: xr.Dataset) -> Figure:
         for i, (name, curve) in enumerate(zip(shown.estimator.values[:_NAMED], shown.smooth.values, strict=False)):
             axes.plot(fit.u, curve, label=label(name, 30), **_line(i))
         if count := shown.sizes["estimator"]:
-            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), title=f"first {_NAMED}" * (count > _NAMED))
+            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), title=f"first {_NAMED}" if count > _NAMED else None)
         _caption(
             figure,
             f"Points: {label(fit.attrs['response'])} less X times the unshrunk coefficients"
-            + f", for one row in {step}" * (step > 1)
+            + (f", for one row in {step}" if step > 1 else "")
             + ". Lines: the same for each estimator, smoothed.",
         )
     return figure

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ridgedist.fitting.estimates import OK
+from ridgedist.report.tables.blocks import rounded
 from ridgedist.report.tables.render import Cell, Grid, Number, render
+from ridgedist.wording import counted
 
 if TYPE_CHECKING:
-    import numpy as np
     import xarray as xr
 
-_MEASURES = {"effective_df": "eff. df", "plugin_mse": "plug-in MSE", "r2": "R2", "gcv": "GCV", "loo": "LOO"}
+_MEASURES = {"effective_df": "eff. df", "plugin_mse": "plug-in MSE", "r2": "R2"}
+_VALIDATION = ("cv_error", "cv_excess", "cv_excess_se")
 
 
 def fit_table(fit: xr.Dataset, format: str = "text") -> str:
@@ -41,38 +45,61 @@ def _ordinary(fit: xr.Dataset, name: str) -> np.ndarray:
 
 
 def _rules(fit: xr.Dataset) -> Grid:
-    columns = {"estimator": fit.estimator.values, "k": fit.k.values}
+    columns: dict[str, Any] = {"estimator": fit.estimator.values, "k": fit.k.values}
     columns |= {label: _ordinary(fit, name) for name, label in _MEASURES.items()}
-    remarks = fit.note.where(fit.status == OK, fit.status.str.replace(":.*", "")).values
-    if any(remarks):
-        columns["note"] = remarks
-    dropped = fit.attrs["dropped"]
-    title = f"Fit of {fit.attrs['response']}: n = {fit.attrs['n']}"
-    title += f" ({dropped} more dropped for missing values)" * bool(dropped) + f", s2 = {fit.s2.item():.6g}"
+    columns["eff. df"] = [Number(f"{each:.2f}") if each == each else None for each in columns["eff. df"]]
+    remarks = fit.note.where(fit.status == OK, fit.status.str.replace(":.*", "")).values.tolist()
     notes = [
         f"Convention for k: {fit.attrs['convention']}.",
-        "Plug-in MSE is that of the scaled coefficients. GCV and LOO (leave-one-out) are mean squared errors "
-        "of prediction, with k taken as fixed.",
+        "Plug-in MSE is that of the scaled coefficients.",
     ]
+    if "cv_error" in fit:
+        errors, excesses, spreads = (_ordinary(fit, name).tolist() for name in _VALIDATION)
+        columns["CV error"] = errors
+        columns["excess (SE)"] = list(map(_excess, excesses, spreads))
+        for i in np.flatnonzero((fit.cv_failed > 0) & (fit.status == OK)):
+            remarks[i] = f"no fit in {counted(fit.cv_failed[i].item(), 'fold')}"
+        notes.append(
+            f"CV error is the mean squared error of prediction, by {fit.attrs['validation']}. The scaling and the "
+            "rule are redone in every fold, and the standard error of the excess over the best is paired."
+        )
+    else:
+        notes.append(f"There is no cross-validation: {fit.attrs['validation']}.")
+    if any(remarks):
+        columns["note"] = remarks
     if fit.attrs["difference"]:
-        notes.append("R2, GCV and LOO describe the differenced rows, whose errors are correlated.")
-    return _grid(columns, title, notes)
+        notes.append("R2 describes the differenced rows, whose errors are correlated.")
+    title = f"Fit of {fit.attrs['response']}: n = {fit.attrs['n']}"
+    if dropped := fit.attrs["dropped"]:
+        title += f" ({dropped} more dropped for missing values)"
+    return _grid(columns, f"{title}, s2 = {fit.s2.item():.6g}", notes)
+
+
+def _excess(value: float, error: float) -> Cell:
+    if math.isnan(value):
+        return None
+    return Number("best") if value == 0 else Number(*rounded(value, error))
 
 
 def _coefficients(fit: xr.Dataset) -> Grid:
-    def cell(value: float, error: float) -> Cell:
-        return Number(f"{value:.6g}", "" if math.isnan(error) else f"{error:.3g}")
-
+    """The longer of the two lists, estimators or terms, runs down the page."""
     shown = fit.isel(estimator=(fit.status == OK).values)
-    terms = ["(intercept)"] * fit.attrs["has_intercept"] + fit.predictor.values.tolist()
-    parts = ("estimator", "intercept", "coef", "intercept_se", "coef_se")
-    rows = [
-        [name, *list(map(cell, [level, *coef], [level_se, *se]))[-len(terms) :]]
-        for name, level, coef, level_se, se in zip(*(shown[part].values for part in parts), strict=True)
+    estimators, terms = shown.estimator.values.tolist(), fit.predictor.values.tolist()
+    values, errors = shown.coef.values, shown.coef_se.values
+    if fit.attrs["has_intercept"]:
+        terms.insert(0, "(intercept)")
+        values, errors = np.column_stack([shown.intercept, values]), np.column_stack([shown.intercept_se, errors])
+    corner, down, across = "estimator", estimators, terms
+    if len(terms) > len(estimators):
+        corner, down, across, values, errors = "term", terms, estimators, values.T, errors.T
+    rows: list[list[Cell]] = [
+        [name, *(Number(*rounded(*pair)) for pair in zip(row, row_errors, strict=True))]
+        for name, row, row_errors in zip(down, values.tolist(), errors.tolist(), strict=True)
     ]
     note = "Standard errors, in brackets, take k as fixed and leave out the bias."
-    note += " They allow for the differencing." * bool(fit.attrs["difference"])
-    return Grid(["estimator", *terms], rows, "Coefficients, in the data's units", [note])
+    if fit.attrs["difference"]:
+        note += " They allow for the differencing."
+    return Grid([corner, *across], rows, "Coefficients, in the data's units", [note])
 
 
 def _predictors(fit: xr.Dataset) -> Grid:
@@ -92,14 +119,17 @@ def _flat(fit: xr.Dataset) -> Grid:
     for level, slopes in (("intercept", "coef"), ("intercept_se", "coef_se")):
         columns[level] = _ordinary(fit, level)
         columns |= {f"{slopes}({name})": each for name, each in zip(names, _ordinary(fit, slopes).T, strict=True)}
-    columns |= {name: _ordinary(fit, name) for name in _MEASURES} | {"note": fit.note.values}
+    columns |= {name: _ordinary(fit, name) for name in (*_MEASURES, "gcv", "loo")} | {"note": fit.note.values}
     shared = {name: fit.attrs[name] for name in ("convention", "n", "dropped")}
     shared |= {name: fit[name].item() for name in ("s2", "condition_number")}
     shared |= {f"vif({name})": vif for name, vif in zip(names, fit.vif.values.tolist(), strict=True)}
     shared |= {f"eigenvalue({j})": value for j, value in enumerate(fit.eigenvalue.values.tolist(), 1)}
+    shared["validation"] = fit.attrs["validation"]
+    columns |= {str(name): _ordinary(fit, str(name)) for name in fit.data_vars if str(name).startswith("cv_")}
     own = _grid(columns, "", [])
     return Grid([*own.header, *shared], [[*row, *shared.values()] for row in own.rows])
 
 
-def _grid(columns: dict[str, np.ndarray], title: str, notes: list[str]) -> Grid:
-    return Grid(list(columns), list(zip(*(each.tolist() for each in columns.values()), strict=True)), title, notes)
+def _grid(columns: dict[str, Any], title: str, notes: list[str]) -> Grid:
+    cells = (each.tolist() if isinstance(each, np.ndarray) else each for each in columns.values())
+    return Grid(list(columns), list(zip(*cells, strict=True)), title, notes)

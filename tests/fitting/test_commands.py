@@ -12,6 +12,8 @@ import ridgedist
 from ridgedist.cli import main
 from ridgedist.fitting import predict, ridge_trace
 from ridgedist.report.fit_plots import smooth_plot, trace_plot
+from ridgedist.report.fits import fit_table
+from tests.assertions import assert_close
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +35,17 @@ def csv(line, *more):
 @pytest.mark.parametrize("format", ["text", "markdown", "latex"])
 def test_tables_show_k_with_its_convention_and_no_fit_for_a_negative_k(format):
     result = run(f"fit hald.csv --response Y --estimators HKB,MI1 --define r=.01 --format {format}")
-    for text in ["0.0130763", "unit length", "RSS / 8", "82.6756", "take k as fixed", "254.423", "37.1063"]:
+    for text in [
+        "0.0130763",
+        "unit length",
+        "RSS / 8",
+        "(10)",
+        "7.23877",
+        "leave-one-out",
+        "take k as fixed",
+        "254.423",
+        "37.1063",
+    ]:
         assert text in " ".join(result.stdout.split())
     (line,) = [line for line in result.stdout.splitlines() if "MI1" in line]
     assert "negative k" in line and line.count(".") == 1
@@ -163,3 +175,51 @@ def test_rules_from_a_study_and_columns_left_out():
     found = csv("fit hald.csv --response y --define sub/s.toml --exclude X3")
     typed = csv("fit hald.csv --response y --define mine=2*HKB --define own=s2 --predictors x1,x2,x4")
     pd.testing.assert_frame_equal(found, typed)
+
+
+def test_factors_and_weights_from_a_file(hald):
+    frame = pd.concat(hald, axis=1).assign(site=[*"ab"] * 6 + ["a"], lot=[10, 2, 2] * 4 + [2], w=np.arange(1, 14))
+    frame.assign(who="me").to_csv("f.csv", index=False)
+    refusal = run("fit f.csv --response y", status=2).stderr
+    assert "--exclude site,who" in refusal and "--factors site,who" in refusal
+    line = "fit f.csv --response y --exclude who --factors Site,lot"
+    expected = ridgedist.fit(frame.drop(columns=["y", "w"]), frame.y, weights=frame.w, factors=["site", "lot"])
+    table = csv(f"{line} --weights w")
+    assert_close(table.filter(like="coef("), expected.coef)
+    assert_close(table[["coef(lot[10])", "cv_error"]].T, [expected.coef[:, -1], expected.cv_error])
+    frame[1:2].astype({"lot": float}).to_csv("new.csv", index=False)
+    assert_close(csv(f"{line} --weights w --predict new.csv"), predict(expected, frame[1:2]))
+    assert "no case weights" in run(f"{line} --weights w --experiment e.toml", status=2).stderr
+
+    fitted = csv(f"{line} --estimators OLS --experiment e.toml")
+    Path("e.toml").write_text('measures = ["mse_exact"]\n' + Path("e.toml").read_text())
+    assert_close(ridgedist.simulate("e.toml").mse_exact.item(), fitted.plugin_mse.item(), rtol=1e-9)
+
+
+def test_the_rows_and_the_header_may_be_given(hald):
+    table = csv("fit hald.csv --response 1 --header 0 --rows 3-9,11-")
+    assert_close(table.filter(like="coef("), ridgedist.fit(*(each.drop([0, 8]) for each in hald)).coef)
+    assert "--rows: expected" in run("fit hald.csv --response y --rows all", status=2).stderr
+
+
+def test_a_study_with_another_scaling_is_remarked_on():
+    Path("s.toml").write_text('[define]\nmine = "2 * HKB"\n[models.m]\np = 4\n')
+    assert "scale = none where this fit has unit-length" in run("fit hald.csv --response y --define s.toml").stderr
+    assert not run("fit hald.csv --response y --define s.toml --scale none --no-intercept").stderr
+
+
+def test_out_takes_its_format_from_the_ending_and_spares_the_data():
+    assert not run("fit hald.csv --response y --out t.tex").stdout
+    assert Path("t.tex").read_text() == run("fit hald.csv --response y --format latex").stdout
+    assert "would overwrite the data" in run("fit hald.csv --response y --out ./hald.csv", status=2).stderr
+
+
+def test_many_coefficients_fit_a_page():
+    z = np.random.default_rng(0).normal(size=(60, 21))
+    assert "(part " not in fit_table(ridgedist.fit(z[:, 1:], z[:, 0]), "latex")
+
+
+def test_the_trace_marks_only_ridge_estimators(hald):
+    figure = trace_plot(ridgedist.fit(*hald, ["HKB", "KL"]))
+    assert [text.get_text() for text in figure.axes[0].texts] == ["HKB"]
+    assert "KL (not ridge)" in " ".join(figure.get_supxlabel().split())

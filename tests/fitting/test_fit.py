@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge, RidgeCV
 
 from ridgedist import InputError, fit
 from ridgedist.fitting import predict, ridge_trace
+from tests.assertions import assert_close
 from tests.fitting.dense import cases
 
 quick = settings(derandomize=True, deadline=None, max_examples=30)
@@ -44,11 +44,11 @@ def test_hald_under_five_conventions(hald, rule, scale, df, k):
 
 
 def test_hald_equals_lmridge(hald):
-    assert_allclose(fit(*hald, list(LMRIDGE), df="n - p").k, list(LMRIDGE.values()), rtol=0, atol=5e-7)
+    assert_close(fit(*hald, list(LMRIDGE), df="n - p").k, list(LMRIDGE.values()), rtol=0, atol=5e-7)
     result = ridge(*hald, 0.01)
-    assert_allclose([result.intercept, *result.coef], [82.67556, 1.31521, 0.30612, -0.12902, -0.34294], atol=5e-6)
-    assert_allclose(result.vif, [38.49621, 254.42317, 46.86839, 282.51286], atol=5e-6)
-    assert_allclose(ridge_trace(result, 0.01)[0] / result.x_scale, result.coef)
+    assert_close([result.intercept, *result.coef], [82.67556, 1.31521, 0.30612, -0.12902, -0.34294], atol=5e-6)
+    assert_close(result.vif, [38.49621, 254.42317, 46.86839, 282.51286], atol=5e-6)
+    assert_close(ridge_trace(result, 0.01)[0] / result.x_scale, result.coef)
     assert "unit length" in result.k.attrs["convention"]
 
 
@@ -76,7 +76,7 @@ def test_ols_keeps_ten_digits_when_columns_differ_in_scale(scale, p, seed):
     z = rng.normal(size=(40, p)) + rng.normal(size=(40, 1))
     x, y = z * rng.permutation(np.geomspace(1, 1e9, p)), 3 + z.sum(axis=1) + rng.normal(size=40)
     result = fit(x, y, "OLS", scale).squeeze()
-    assert_allclose([result.intercept, *result.coef], exact_least_squares(x, y), rtol=1e-10)
+    assert_close([result.intercept, *result.coef], exact_least_squares(x, y), rtol=1e-10)
 
 
 @pytest.mark.parametrize("spread", [1e9, 1e12])
@@ -85,8 +85,8 @@ def test_many_columns_that_differ_in_scale(spread):
     z, units = rng.normal(size=(300, 60)), rng.permutation(np.geomspace(1, spread, 60))
     y = z.sum(axis=1) + rng.normal(size=300)
     result = fit(z * units, y, "OLS", "none", False).squeeze()
-    assert_allclose(result.coef * units, np.linalg.lstsq(z, y)[0], rtol=1e-10)
-    assert_allclose(result.coef_se * units, np.sqrt(result.s2.item() * np.linalg.inv(z.T @ z).diagonal()), rtol=1e-9)
+    assert_close(result.coef * units, np.linalg.lstsq(z, y)[0], rtol=1e-10)
+    assert_close(result.coef_se * units, np.sqrt(result.s2.item() * np.linalg.inv(z.T @ z).diagonal()), rtol=1e-9)
 
 
 @pytest.mark.parametrize("ordered", [False, True])
@@ -98,8 +98,8 @@ def test_many_blocks_of_collinear_rows_lose_no_more_than_the_condition_number(or
     beta = rng.integers(1, 10, 20)
     y = x @ beta + np.tile([1, -1], 20_000)
     result = fit(x, y, "OLS").squeeze()
-    assert_allclose(result.coef, beta, rtol=0, atol=result.condition_number.item() * 1e-15 * 10)
-    assert_allclose(result.s2, 40_000 / (40_000 - 21), rtol=1e-7)
+    assert_close(result.coef, beta, rtol=0, atol=result.condition_number.item() * 1e-15 * 10)
+    assert_close(result.s2, 40_000 / (40_000 - 21), rtol=1e-7)
     with pytest.raises(InputError, match="columns 'x1', 'x2' and 'x21' are exactly collinear"):
         fit(np.column_stack([x, x[:, 0] / 3 + x[:, 1]]), y)
 
@@ -114,7 +114,7 @@ def test_least_squares_with_one_spare_row(p, noise, intercept):
     expected = np.linalg.lstsq(np.column_stack([x, np.full(len(x), intercept)]), y)[0]
     for k in (0, 1e-15):
         result = ridge(x, y, k, intercept=intercept)
-        assert_allclose([*result.coef, result.intercept], expected, atol=1e-10)
+        assert_close([*result.coef, result.intercept], expected, atol=1e-10)
 
 
 @quick
@@ -122,8 +122,8 @@ def test_least_squares_with_one_spare_row(p, noise, intercept):
 def test_fixed_k_equals_scikit_learn(c, intercept):
     theirs = Ridge(c.k, fit_intercept=intercept, solver="svd").fit(c.x, c.y)
     result = ridge(c.x, c.y, c.k, scale="none", intercept=intercept)
-    assert_allclose([result.intercept, *result.coef], [theirs.intercept_, *theirs.coef_], rtol=1e-9)
-    assert_allclose(predict(result, c.x[:3] + 1), theirs.predict(c.x[:3] + 1), rtol=1e-9)
+    assert_close([result.intercept, *result.coef], [theirs.intercept_, *theirs.coef_], rtol=1e-9)
+    assert_close(predict(result, c.x[:3] + 1), theirs.predict(c.x[:3] + 1), rtol=1e-9)
 
 
 @quick
@@ -154,7 +154,7 @@ def test_statistics_equal_their_definitions(c, intercept):
     }
     result = ridge(c.x, c.y, c.k, intercept=intercept)
     for name, value in expected.items():
-        assert_allclose(result[name], value, rtol=1e-8, err_msg=name)
+        assert_close(result[name], value, rtol=1e-8)
 
 
 def test_leave_one_out_selection_over_many_blocks_is_as_good_as_ridgecv():
@@ -171,8 +171,8 @@ def test_leave_one_out_selection_over_many_blocks_is_as_good_as_ridgecv():
 def test_functions_of_the_rows_have_no_standard_errors(hald):
     define = {"own": {"function": lambda X, y: np.linalg.lstsq(X, y)[0], "returns": "coefficients"}}
     result = fit(*hald, "OLS", define=define)
-    assert_allclose(result.coef[1], result.coef[0])
-    assert_allclose(result.r2[1], result.r2[0])
+    assert_close(result.coef[1], result.coef[0])
+    assert_close(result.r2[1], result.r2[0])
     assert np.isnan(result.coef_se[1]).all() and result.status[1] == "ok"
 
 
@@ -187,14 +187,14 @@ def test_a_negative_or_undefined_k_is_no_ordinary_fit(hald):
     result = fit(*hald, "MI1", define={"nan": "sqrt(-s2)", "pole": "-min(lam)", "limit": "inf"})
     assert result.status.values.tolist() == ["negative k", "undefined", "negative k", "ok"]
     assert np.isnan(predict(result, hald[0])).all("row").values.tolist() == [True, True, True, False]
-    assert_allclose([result.intercept[3], *result.coef[3]], [hald[1].mean(), 0, 0, 0, 0])
+    assert_close([result.intercept[3], *result.coef[3]], [hald[1].mean(), 0, 0, 0, 0])
 
 
 def test_predictions_find_columns_by_name(hald):
     X, y = hald
     result = fit(X, y)
-    assert_allclose(predict(result, X.assign(note="a").iloc[:, ::-1]), predict(result, X.to_numpy()))
-    assert_allclose(predict(result, X.iloc[0].tolist()), predict(result, X[:1]))
+    assert_close(predict(result, X.assign(note="a").iloc[:, ::-1]), predict(result, X.to_numpy()))
+    assert_close(predict(result, X.iloc[0].tolist()), predict(result, X[:1]))
     with pytest.raises(InputError, match="unknown column 'x4'"):
         predict(result, X.iloc[:, :3])
     with pytest.raises(InputError, match="4 columns"):
@@ -209,7 +209,7 @@ def test_rows_are_dropped_on_request_and_counted(hald, kind):
         fit(holed, y)
     result = fit(holed, y.mask(y.index == 1), drop_missing=True)
     assert (result.attrs["n"], result.attrs["dropped"]) == (10, 3)
-    assert_allclose(result.coef, fit(X.drop([0, 1, 4]), y.drop([0, 1, 4])).coef)
+    assert_close(result.coef, fit(X.drop([0, 1, 4]), y.drop([0, 1, 4])).coef)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -8,11 +7,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from ridgedist import InputError, RidgeRegressor, fit
+from tests.assertions import assert_close
 
 
 @pytest.mark.parametrize("k", ["HKB", "LOOCV", 0.01])
 def test_scikit_learns_checks(k):
-    results = check_estimator(RidgeRegressor(k), on_skip=None)
+    wide = {"check_sample_weight_equivalence_on_dense_data": "its data have more columns than rows"}
+    results = check_estimator(RidgeRegressor(k), on_skip=None, expected_failed_checks=wide)
     assert sum(result["status"] == "passed" for result in results) > 40
 
 
@@ -20,7 +21,7 @@ def test_scikit_learns_checks(k):
 def test_it_gives_what_fit_gives(hald, k):
     model = RidgeRegressor(k, df="n - p").fit(*hald)
     result = fit(*hald, [], df="n - p", define={"same": 1 if k == 1 else k}).squeeze()
-    assert_allclose([model.k_, model.intercept_, *model.coef_], [result.k, result.intercept, *result.coef])
+    assert_close([model.k_, model.intercept_, *model.coef_], [result.k, result.intercept, *result.coef])
     assert model.convention_ == result.attrs["convention"]
 
 
@@ -34,7 +35,7 @@ def test_pipeline_and_grid_search(hald):
     )
     theirs = GridSearchCV(make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": ks}, cv=3)
     scores = [search.fit(*hald).cv_results_["mean_test_score"] for search in (ours, theirs)]
-    assert_allclose(scores[0][:4], scores[1], rtol=1e-9)
+    assert_close(scores[0][:4], scores[1], rtol=1e-9)
 
 
 @pytest.mark.parametrize(("k", "message"), [("MI1", "negative k"), ("HBK", "HBK"), ([0, 1], "one estimator")])

@@ -183,6 +183,7 @@ LAYOUTS = {
     "title between spaces": ("Yield of seven plots in 2019\n\n" + PLAIN.replace(",", " "), "row 1 ('Yield of"),
     "export details": ("Exported,2024-01-01\nRows,7\n\n" + PLAIN, "row 2 ('Rows 7')"),
     "units": ("y,a,b\nkg,cm,%\n" + BODY, "row 2 ('kg cm %')"),
+    "no units": ("y,a,b\n-,-,-\n" + BODY, "row 2 ('- - -')"),
     "fuller units": (labelled(YEARS, "").replace("b\n", "b\nyear,kg,cm,pct\n"), "row 2 ('year kg cm pct')"),
     "groups of columns": ("Result,Inputs,\n" + PLAIN, "row 1 ('Result Inputs')"),
     "rule": (("y,a,b\n-------\n" + BODY).replace(",", " "), "row 2 ('-------')"),

@@ -135,7 +135,7 @@ def make_data(given: Given, drop_missing: bool = False, has_level: bool = True) 
             missing |= pd.isna(part)
     unused = missing
     if (weights := values.get("weights")) is not None:
-        for i in np.flatnonzero(weights < 0):
+        for i in np.flatnonzero(weights < 0).tolist():
             raise InputError(f"row {given.rows[i]} has the weight {weights[i]:g}. A weight must be 0 or more")
         if not (weights > 0).any():
             raise InputError("every weight is zero. Some must be positive")

@@ -67,7 +67,7 @@ class Coding:
                 parts.append(next(others))
                 continue
             factor = factors[column]
-            for i in np.flatnonzero(~factor.isin(self.levels[column])):
+            for i in np.flatnonzero(~factor.isin(self.levels[column])).tolist():
                 with at(f"column {column!r}, row {rows[i]}"):
                     if pd.isna(factor[i]):
                         raise InputError("the value is missing. Fill it in, or leave the row out (fit can drop it)")

@@ -23,7 +23,7 @@ def fit_table(fit: xr.Dataset, format: str = "text") -> str:
     """What `ridgedist fit` prints. CSV is one table, with a row for each estimator and every digit."""
     if format == "csv":
         return render(_flat(fit), format)
-    return render([_rules(fit), _coefficients(fit), _predictors(fit), _eigenvalues(fit)], format)
+    return render([_rules(fit, format), _coefficients(fit), _predictors(fit), _eigenvalues(fit)], format)
 
 
 def prediction_table(fit: xr.Dataset, predictions: xr.DataArray, format: str = "text") -> str:
@@ -44,10 +44,11 @@ def _ordinary(fit: xr.Dataset, name: str) -> np.ndarray:
     return fit[name].where(fit.status == OK).values
 
 
-def _rules(fit: xr.Dataset) -> Grid:
+def _rules(fit: xr.Dataset, format: str) -> Grid:
     columns: dict[str, Any] = {"estimator": fit.estimator.values, "k": fit.k.values}
     columns |= {label: _ordinary(fit, name) for name, label in _MEASURES.items()}
-    columns["eff. df"] = [Number(f"{each:.2f}") if each == each else None for each in columns["eff. df"]]
+    for label, places in (("eff. df", 2), ("R2", 4)):
+        columns[label] = [None if math.isnan(each) else Number(f"{each:z.{places}f}") for each in columns[label]]
     remarks = fit.note.where(fit.status == OK, fit.status.str.replace(":.*", "")).values.tolist()
     notes = [
         f"Convention for k: {fit.attrs['convention']}.",
@@ -65,7 +66,9 @@ def _rules(fit: xr.Dataset) -> Grid:
         )
     else:
         notes.append(f"There is no cross-validation: {fit.attrs['validation']}.")
-    if any(remarks):
+    if format == "latex":  # a page has no room for another column
+        notes += [f"{name}: {remark}." for name, remark in zip(columns["estimator"], remarks, strict=True) if remark]
+    elif any(remarks):
         columns["note"] = remarks
     if fit.attrs["difference"]:
         notes.append("R2 describes the differenced rows, whose errors are correlated.")

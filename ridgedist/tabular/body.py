@@ -83,7 +83,8 @@ class Body:
         numbers = np.arange(len(values)) + self.above.number + 1
         filled = ~np.isnan(values)
         kept = filled.any(axis=1)
-        for i, row in self.written(np.flatnonzero(~kept).tolist()).items():
+        empty = self.written(np.flatnonzero(~kept).tolist())
+        for i, row in empty.items():
             kept[i] = bool(row)  # NA,NA is data
         if chosen is not None:
             return kept & [number in chosen for number in numbers.tolist()], []
@@ -96,6 +97,8 @@ class Body:
         for j in words:
             is_numeric[j] &= is_number[:, j].sum() >= is_text[:, j].sum()
         notes = _notes(is_number, is_text, is_numeric, words, kept) if words and is_number.any() else []
+        if set(empty.get(0, ())) == {"-"}:  # the units of quantities that have none
+            notes.insert(0, 0)
         kept[notes] = False
 
         places, labels = np.flatnonzero(kept), {}

@@ -47,8 +47,8 @@ def test_tables_show_k_with_its_convention_and_no_fit_for_a_negative_k(format):
         "37.1063",
     ]:
         assert text in " ".join(result.stdout.split())
-    (line,) = [line for line in result.stdout.splitlines() if "MI1" in line]
-    assert "negative k" in line and line.count(".") == 1
+    (line,) = [line for line in result.stdout.splitlines() if line.lstrip("| ").startswith("MI1")]
+    assert "negative k" in result.stdout and line.count(".") == 1
     assert "MI1 gives no ordinary fit" in result.stderr
 
 

@@ -134,7 +134,8 @@ def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey], criteri
 
     judged, judged_done = loss, done
     judged_tails: Tails | None = tails
-    for measure in map(MEASURES.__getitem__, manifest.measures):
+    # The criterion's measure comes last, since another may give the same variable without the batch sums.
+    for measure in (MEASURES[name] for name in sorted(manifest.measures, key=lambda name: name == CRITERIA[criterion])):
         summary, progress = _gather(manifest, ledger, cells, measure.name)
         is_current = (count > 0) & (progress[..., 0] == done)
         found |= measure.finish(summary, np.where(is_current, found["mse"], np.nan))
@@ -143,7 +144,7 @@ def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey], criteri
             own_tails = tails_of(summary[:, :, 0], theory, measure.tail)
             found[name] = np.where(own_tails.infinite, np.inf, found[name])
             found[f"{name}_se"] = np.where(own_tails.infinite, np.nan, found[f"{name}_se"])
-        if measure.name == CRITERIA[criterion]:
+        if name == criterion:
             judged, judged_done, judged_tails = summary[:, :, 0], progress[..., 0], own_tails
 
     no_base_fit = found.get("no_base_fit", np.zeros_like(count))

@@ -70,14 +70,14 @@ def ties(
     rivals, batches = eligible.sum(axis=1) - 1, np.minimum(summary[best][:, 0, COUNT], BATCHES)
     critical = np.array(list(map(_critical_value, rivals.tolist(), batches.tolist())))[:, None]
     with np.errstate(all="ignore"):
-        if tail_index is not None:
-            # The best may owe its lead to large losses that it has not met yet. For a Pareto loss of index a against
-            # a constant, the factor a / (a - 1) keeps the test's level.
-            critical = critical / (1 - 1 / tail_index[best])
         if summary.shape[-1] in (WIDE, BATCHED):
             gap, error = _gaps_by_batch(summary, groups, best, is_capped=tail_index is not None)
         else:
             gap, error = values - values[best], np.hypot(errors, errors[best])
+        if tail_index is not None:
+            # The best may owe its lead to large losses that it has not met yet. For a Pareto loss of index a against
+            # a constant, a / (a - 1) times the error keeps the test's level. The rival's own noise needs no allowance.
+            error = error + np.minimum(error, errors[best]) / (tail_index[best] - 1)
         return eligible & (~(gap > critical * error) | (values <= values[best] * (1 + ROUNDING)))
 
 

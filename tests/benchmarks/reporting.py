@@ -83,7 +83,22 @@ def in_python(results):
         yield f"{kind} plot, {label}", partial(our_plot, results, kind)
 
 
+def fixed_x_compare(folder):
+    paper = study(1)
+    paper["models"] = {name: model | {"redraw": False} for name, model in paper["models"].items()}
+    results = ridgedist.simulate(paper).sel(n=[20, 70])
+    results.mse.to_series().to_csv(path := Path(folder, "fixed.csv"))
+    return "compare under a fixed X, 64 cells", partial(report.compare, results, path)
+
+
+def robust_measures(replications):
+    for measure in ("median_loss", "geometric_mean_loss"):
+        run = partial(ridgedist.simulate, study(1) | {"measures": measure}, replications=replications, workers=1)
+        yield f"the first paper's study with {measure}", run
+
+
 def cases(quick=False):
+    yield from robust_measures(100 if quick else None)
     with tempfile.TemporaryDirectory() as folder:
 
         def command(*words):
@@ -91,6 +106,8 @@ def cases(quick=False):
             environment = None if quick else user_environment(Path(folder, "bytecode"))
             return Wall(partial(subprocess.run, line, env=environment, check=True, capture_output=True))
 
+        if not quick:
+            yield fixed_x_compare(folder)
         for times in (1,) if quick else (1, 10):
             store = Path(folder, f"{times}.zarr")
             results = ridgedist.simulate(study(times), store, 200 if quick else None)

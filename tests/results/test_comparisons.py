@@ -56,7 +56,8 @@ def tied(sums, tail_index=np.inf, failed=0, fits=None):
     summary[..., SUMS:], summary[..., COUNT] = sums, 6400 - failed
     groups = pairing_groups(np.full(shape, 6400), failed, failed, fits or [""] * shape[1])
     means = sums.sum(axis=-1) / summary[..., COUNT]
-    return ties(summary, means, np.nan * means, np.ones(shape, bool), groups, np.full(shape, tail_index))
+    errors = sums.std(axis=-1, ddof=1) * 8 / summary[..., COUNT]
+    return ties(summary, means, errors, np.ones(shape, bool), groups, np.full(shape, tail_index))
 
 
 @pytest.mark.parametrize("rivals", [6, 60])

@@ -76,7 +76,7 @@ _CAPPED_TEST = (
     "Oracles, and entries with failures of their own, a negative k or an infinite mean, take no part. An entry is tied "
     "with the best if a one-sided t test on the paired differences of 64 batch means, at 5% with Bonferroni's "
     "allowance for the number of rivals, cannot tell them apart. The differences are capped at the fifth largest. "
-    "If the best's loss has a heavy tail of index a, the critical value is multiplied by a/(a - 1)."
+    "If the best's loss has a heavy tail of index a, its part of the error is multiplied by a/(a - 1)."
 )
 _PLAIN_TEST = (
     "Oracles and entries with failures of their own take no part. An entry is tied with the best if a one-sided {} "

@@ -196,7 +196,7 @@ def _panels(
     )
     if view.cells < whole.cells:
         title += f" ({view.cells:,} of {whole.cells:,} cells)"
-    series.add_title(figure, view, title)
+    series.add_title(figure, view, title, measure)
     levels = {name: series.level_names(view, name) for name in varying}
 
     def caption(cell: int, names: list[str], width: int) -> list[str]:

@@ -52,7 +52,7 @@ def dots(view: View, measure: str = "mse") -> Figure:
         axes.plot(part.values[chosen].clip(max=edge), places[chosen], ls="", clip_on=False, in_layout=False, **style)
     title = measure_title(view, measure) + (", with 95% intervals" if f"{measure}_se" in view.dataset else "")
     more = f": the least {len(order)} of {len(view.estimators):,}" if len(order) < len(view.estimators) else ""
-    series.add_title(figure, view, title + more)
+    series.add_title(figure, view, title + more, measure)
     series.add_legend(figure, [series.key(text, **style) for text, chosen, style in kinds if text and chosen.any()])
     return figure
 
@@ -85,7 +85,7 @@ def nested_loop(view: View, measure: str = "mse") -> Figure:
             marks |= {"markersize": 1.3, "markeredgewidth": 0}
             axes.plot(middles, measured.values[:, i], **marks, rasterized=True)
     axes.set(ylabel=series.axis_name(view, measure), xlim=(0, view.cells), xticks=[])
-    series.add_title(figure, view, f"{measure_title(view, measure)} in {counted(view.cells, 'cell')}")
+    series.add_title(figure, view, f"{measure_title(view, measure)} in {counted(view.cells, 'cell')}", measure)
 
     below.set(ylim=(-len(factors), 0))
     below.set_axis_off()

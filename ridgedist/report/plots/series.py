@@ -178,12 +178,13 @@ def level_names(view: View, factor: str) -> list[str]:
     return names
 
 
-def add_title(figure: Figure, view: View, text: str) -> None:
+def add_title(figure: Figure, view: View, text: str, measure: str | None = None) -> None:
     """Under it stand the factors that do not vary. The figure grows by its height."""
     held = described({name: values[0] for name, values in view.factors.items() if len(values) == 1}, symbols=True)
     remarks = {
+        "infinite values are not drawn": measure and np.isinf(view[measure]).any(),
         "unfinished": view.unfinished.any(),
-        "one draw of X": view.models_with_one_x,
+        "one draw of each fixed X": view.models_with_one_x,
         "where the base fit exists": view.no_base_fit.any(),
     }
     held = ", ".join(filter(None, [held, *(remark for remark, applies in remarks.items() if applies)]))

@@ -17,6 +17,7 @@ from ridgedist.tabular import read_table
 from ridgedist.wording import counted
 
 _WITHIN = 3  # combined standard errors
+_WITHIN_DRAWS = 4  # standard deviations between draws of X. Those are skewed, and one odd X moves many values
 
 
 def compare(
@@ -64,7 +65,7 @@ def gaps(
     with np.errstate(all="ignore"):
         spread = spread * np.sqrt(1 + 1 / DRAWS)  # the centre is estimated too
         errors = np.where(allows_for_x, np.log(centre / found.values) / spread, errors)
-        low, high = (centre * np.exp(sign * _WITHIN * spread) + sign * found.units for sign in (-1, 1))
+        low, high = (centre * np.exp(sign * _WITHIN_DRAWS * spread) + sign * found.units for sign in (-1, 1))
     within |= allows_for_x & (low <= found.values) & (found.values <= high)
     heavy = view.flag("heavy_tail")[entries]
     variables = {
@@ -97,7 +98,7 @@ def gaps(
         summary += (
             f" X is fixed, and the paper drew another, so for {counted(allows_for_x.sum(), 'value')} the gap/SE is "
             f"from our geometric mean over {DRAWS} other draws of X, in standard deviations between draws, which are "
-            f"typically {np.median(spread[allows_for_x]):.0%}."
+            f"typically {np.median(spread[allows_for_x]):.0%}. Up to {_WITHIN_DRAWS} of those count as within."
         )
     if any(view.cell(cell).get("model") in view.models_with_one_x for cell in found.cells[np.isnan(spread)]):
         summary += " Some errors leave out the variation between draws of X, which could not be simulated."

@@ -93,7 +93,10 @@ def _digits(values: np.ndarray) -> np.ndarray:
 
 def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
     """Each entry's marks, and the notes that explain those in use."""
-    is_compared, is_infinite = shows_verdict(view, measure), np.isinf(view["mse"])
+    is_compared = shows_verdict(view, measure)
+    is_exact = np.isinf(view["mse"]) & (measure in ("mse", "ratio"))  # by theory, so it has no error to doubt
+    if measure == "ratio":
+        is_exact |= view[measure] == 0
     tied = view.flag("tied_with_best") & is_compared
     tie = "Tied with the best" if view.knows_best else "The best, or tied with it"
     test = "an unpaired" if view.criterion == "median_loss" else "a paired"
@@ -105,7 +108,7 @@ def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
         "=": (f"{tie}, by {test} test at 5% over the cell.", tied & ~view.best),
         "?": (
             f"{whose} heavy tail, so the standard error cannot be trusted.",
-            heavy_in(view, measure) & view.computed & ~(is_infinite & (measure in ("mse", "ratio"))),
+            heavy_in(view, measure) & view.computed & ~is_exact,
         ),
         "k": (f"The ridge parameter was negative in some replications{not_compared}.", negative_k),
         "f": ("Failed in some replications, which are left out. It is not compared.", view.own_failures),

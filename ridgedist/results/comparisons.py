@@ -30,13 +30,14 @@ def takes_part(results: Mapping[str, np.ndarray], criterion: str, oracle: np.nda
 
 
 def pairing_groups(done: np.ndarray, failed: np.ndarray, no_base_fit: np.ndarray, fits: Sequence[str]) -> np.ndarray:
-    """Labels (cell, estimator, 2), which are equal for the entries of a cell that cover the same replications.
+    """Labels (cell, estimator, 3), which are equal for the entries of a cell that cover the same replications.
 
     Those are the entries with the same count and either no failure, or only the failures of one base fit.
     """
     fit_numbers = 1 + np.unique(fits, return_inverse=True)[1]
     on_its_own = -1 - np.arange(len(fits))
-    return np.stack([done, np.select([failed == 0, failed == no_base_fit], [0, fit_numbers], on_its_own)], axis=-1)
+    cause = np.select([failed == 0, failed == no_base_fit], [0, fit_numbers], on_its_own)
+    return np.stack([done, failed, cause], axis=-1)
 
 
 def ratios(summary: np.ndarray, mse: np.ndarray, groups: np.ndarray, baseline: int) -> tuple[np.ndarray, np.ndarray]:

@@ -29,6 +29,7 @@ class ModelEntry(Struct, frozen=True):
     df_used: int | None = field(name="spent")  # n less this is the residual degrees of freedom; None for a fixed X
     error_moments: float | None = None  # the errors have the moments below this order. None in the first stores
     family: str = "normal"
+    robust: bool = False  # whether its own base fit is
 
     @property
     def finite_moments(self) -> float:
@@ -66,6 +67,7 @@ class Manifest(Struct, frozen=True):
     estimators: dict[str, EstimatorEntry]
     versions: dict[str, str]
     criterion: str | None = None  # None for the default
+    fits: dict[str, Any] = {}  # the `[fits]` tables, as written
 
     def document(self) -> dict[str, Any]:
         """The experiment, in the schema of its file, with sweeps and defaults written out."""
@@ -79,6 +81,7 @@ class Manifest(Struct, frozen=True):
             **({"criterion": self.criterion} if self.criterion else {}),
             "grid": self.grid,
             "models": {name: entry.settings for name, entry in self.models.items()},
+            **({"fits": self.fits} if self.fits else {}),
             "define": {name: entry.definition for name, entry in self.estimators.items() if entry.is_own},
         }
 
@@ -139,4 +142,5 @@ def union(old: Manifest, new: Manifest) -> Manifest:
         grid={key: tuple(sorted({*old.grid[key], *values})) for key, values in new.grid.items()},
         models=old.models | new.models,
         estimators=old.estimators | new.estimators,
+        fits=old.fits | new.fits,
     )

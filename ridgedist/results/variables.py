@@ -22,5 +22,5 @@ LONG_NAMES = {
 
 
 def setting_coordinate(key: str) -> str:
-    """The coordinate that holds a model's setting. The name `family` is taken by the estimators' families."""
-    return "model_family" if key == "family" else key
+    """The coordinate that holds a model's setting. The names `family` and `fit` are taken, along `estimator`."""
+    return f"model_{key}" if key in ("family", "fit") else key

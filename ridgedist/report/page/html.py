@@ -76,6 +76,7 @@ def html(
         methods=methods.paragraphs(view),
         toml=toml,
         needs=needs,
+        has_other_fits=any(view.along_estimators("fit", "")) or bool({"family", "fit"} & view.settings.keys()),
         has_oracles=view.oracle.any(),
         symbols={name: mathml(name) for name in ("alpha", "beta", "s2", "true_alpha", "sigma2")},
     )

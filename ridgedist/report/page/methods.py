@@ -54,6 +54,7 @@ _KEYS = {
     "p": "p = {} predictors",
     "coefficients": "true coefficients {}",
     "family": "a response of the {} family",
+    "fit": "{} as its own base fit",
     "link": "the {} link",
     "true_intercept": "a true intercept of {}",
     "signal_to_noise": "the true coefficients rescaled to a signal-to-noise ratio of {}",
@@ -144,6 +145,10 @@ def paragraphs(view: View) -> list[str]:
     versions = ", ".join(" ".join(item) for item in json.loads(view.dataset.attrs.get("versions", "{}")).items())
     names = ", ".join(study["estimators"][:_MOST_NAMED]) + (", ..." if len(study["estimators"]) > _MOST_NAMED else "")
     design.append(f"The estimators were {names}, with {study['baseline']} as the baseline.")
+    if any("@" in name for name in study["estimators"]):
+        design.append("A name such as HKB@huber is the rule HKB applied to the base fit huber.")
+    for name, settings in list(study.get("fits", {}).items())[:_MOST_MODELS]:
+        design.append(f"The base fit “{name}” has the settings {label(settings)}.")
     design.append(f"Each cell was given {count}, and all its estimators saw the same data sets.")
     done = view["replications"] + view["failed"]
     if other := np.count_nonzero(
@@ -162,7 +167,9 @@ def experiment_file(view: View) -> tuple[str, list[str]]:
     study = view.experiment
     designs = [settings.get("predictors") for settings in study.get("models", {}).values()]
     needs = [each["path"] for each in designs if isinstance(each, dict) and "path" in each]
-    needs += [each["function"] for each in study.get("define", {}).values() if "function" in each]
+    settings = [value for model in study.get("models", {}).values() for value in model.values()]
+    tables = [*settings, *study.get("fits", {}).values(), *study.get("define", {}).values()]
+    needs += [each[key] for each in tables if isinstance(each, dict) for key in ("function", "draw") if key in each]
     return tomli_w.dumps(study), list(dict.fromkeys(needs))
 
 

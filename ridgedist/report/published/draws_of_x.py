@@ -11,6 +11,7 @@ from ridgedist.formula.latex import names_in
 from ridgedist.report.view import View
 
 DRAWS = 60
+_NOTES = ("about", "checked", "source")
 _MOST_REPLICATIONS = 1000  # for each draw. Their noise is small beside the differences between draws
 
 
@@ -28,7 +29,7 @@ def over_draws(
     for model in view.models_with_one_x:
         own = {cell: label for cell, label in labels.items() if label.get("model", model) == model}
         study = _study(view, model, list(own.values()), [view.estimators[i] for i in np.unique(estimators)])
-        if not own or _names_code(study):
+        if not own or _names_code([study["models"][model], *study.get("fits", {}).values()]):
             continue
         try:
             logs = _log_mse(study, min(replications, _MOST_REPLICATIONS))
@@ -69,12 +70,10 @@ def _study(view: View, model: str, cells: list[dict[str, Any]], estimators: list
 
 
 def _names_code(value: Any) -> bool:
-    """Whether a part of an experiment refers to Python code."""
-    if not isinstance(value, Mapping):
-        return False
-    if any(isinstance(value.get(key), str) for key in ("function", "regressor", "draw")):
-        return True
-    return any(map(_names_code, value.values()))
+    """Whether a part of an experiment may refer to Python code, which is named like `rules.py:mine`."""
+    if isinstance(value, Mapping):
+        return "function" in value or any(_names_code(value[key]) for key in value if key not in _NOTES)
+    return any(map(_names_code, value)) if isinstance(value, list) else ":" in str(value)
 
 
 def _log_mse(study: dict[str, Any], replications: int) -> np.ndarray:

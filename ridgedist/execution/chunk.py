@@ -21,7 +21,7 @@ from ridgedist.simulation.block import Block, route
 # Threads that run chunks smaller than this spend more on handing over the GIL than they gain, so they take turns.
 _FEW_NUMBERS = 4000
 _turn = threading.Lock()
-_last_block = threading.local()
+_last_blocks: dict[int, tuple[tuple, Block]] = {}  # by thread, each with its arguments
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Chunk:
     analysis: Analysis
     start: int
     stop: int
+    goal: int  # where the group's last chunk stops
 
 
 @dataclass
@@ -103,16 +104,22 @@ def run_chunk(chunk: Chunk) -> Outcome:
 
 def _block(chunk: Chunk, start: int, stop: int) -> Block:
     """The draws that hold these replications."""
-    number, skipped = divmod(start, chunk.design.block)
-    size = skipped + stop - start
-    if skipped and chunk.analysis.calls_functions:
-        # A slow function takes a block in many short chunks, and each would have to draw it from its start.
-        size = min(1 << (size - 1).bit_length(), chunk.design.block)
-        wanted = chunk.design, number, size, chunk.analysis
-        if getattr(_last_block, "wanted", None) != wanted:
-            _last_block.block, _last_block.wanted = Block(*wanted), wanted
-        return _last_block.block
-    return Block(chunk.design, number, size, chunk.analysis)
+    design, number = chunk.design, start // chunk.design.block
+    origin = number * design.block
+    if not chunk.analysis.calls_functions:
+        return Block(design, number, stop - origin, chunk.analysis)
+    # A slow function takes a block in many short chunks, and each would have to draw it from its start.
+    wanted = design, number, min(chunk.goal - origin, design.block), chunk.analysis
+    last = _last_blocks.get(threading.get_ident())
+    if not last or last[0] != wanted:
+        last = _last_blocks[threading.get_ident()] = wanted, Block(*wanted)
+    return last[1]
+
+
+def release_draws() -> None:
+    """Free what this process keeps from one chunk to the next."""
+    _last_blocks.clear()
+    route.cache_clear()
 
 
 def _add_piece(chunk: Chunk, block: Block, start: int, stop: int, outcome: Outcome) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from ridgedist.execution.chunk import Chunks
+from ridgedist.execution.chunk import Chunks, release_draws
 from ridgedist.execution.plan import CellGroup, Planner
 from ridgedist.experiment.load import Experiment
 from ridgedist.kernels.layout import LANES
@@ -31,6 +31,7 @@ def estimate(experiment: Experiment, ledger: Ledger | None = None) -> float:
         deadline = min(deadline, time.monotonic() + _TRIAL_SECONDS)  # counted from after any compiling
         if time.monotonic() > deadline:
             break
+    release_draws()
     return float(guessed[-1] * np.mean(slowness))
 
 
@@ -38,7 +39,7 @@ def _slowness(group: CellGroup) -> float:
     """The measured time over the guess. The first, untimed run pays for what is done only once."""
 
     def seconds(count: int) -> float:
-        return Chunks((group.chunk(0, 0, count),))()[0].seconds
+        return Chunks((replace(group.chunk(0, 0, count), goal=count),))()[0].seconds
 
     count = 1 if group.analysis.calls_functions else min(LANES, group.goal)
     seconds(count)

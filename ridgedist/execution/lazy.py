@@ -26,7 +26,7 @@ from ridgedist.experiment.cells import Cell, CellKey
 from ridgedist.experiment.load import Experiment
 from ridgedist.kernels.layout import pieces
 from ridgedist.models.design import Design
-from ridgedist.results.dataset import to_dataset
+from ridgedist.results.dataset import criterion_of, to_dataset
 from ridgedist.results.ledger import Ledger
 from ridgedist.results.manifest import Manifest, describe
 
@@ -111,6 +111,7 @@ class _Builder:
         self._task_seconds = max(_TASK_SECONDS, self.seconds / _MOST_TASKS)
         self._groups_made = 0
         # What all parts need travels once. As a second input, it also keeps Dask from fusing away a chunk's name.
+        manifest = structs.replace(manifest, criterion=criterion_of(manifest))  # the whole grid decides it
         study = replace(experiment, models={}, designs=[], define={}), manifest
         self._study = self._add((f"study-{self.token}",), partial(tuple, study))
 
@@ -133,7 +134,7 @@ class _Builder:
                 else:
                     self.tasks[key] = sealed(task, key)
             key = f"check-{self.token}", cells, f"replications 0-{stop}", first_group
-            advance = partial(_advance, designs, numbers)
+            advance: Any = partial(_advance, designs, numbers)
             if stop == self._experiment.replications:
                 key, advance = (f"finish-{self.token}", *key[1:]), partial(_finish, advance, labels)
             previous = (self._add(key, advance, self._study, graph.output, *previous),)
@@ -151,6 +152,7 @@ class _Builder:
         lists: list[list[Chunk]] = []
         room = 0.0  # the seconds that the last task has left for whole groups
         for number, group in groups.items():
+            group.goal = stop  # of this stage
             seconds = (stop - start) * group.cost
             if seconds <= room:
                 lists[-1].append(group.chunk(number, start, stop))

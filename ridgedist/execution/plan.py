@@ -39,7 +39,7 @@ class CellGroup:
     early: dict[int, Outcome] = field(default_factory=dict)  # by start: outcomes that wait for earlier ones
 
     def chunk(self, number: int, start: int, stop: int) -> Chunk:
-        return Chunk(number, self.design, self.cells, self.analysis, start, stop)
+        return Chunk(number, self.design, self.cells, self.analysis, start, stop, self.goal)
 
     @property
     def replications_done(self) -> int:

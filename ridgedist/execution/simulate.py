@@ -11,6 +11,7 @@ import xarray as xr
 
 from ridgedist.errors import InputError
 from ridgedist.execution.checkpoints import Checkpoints
+from ridgedist.execution.chunk import release_draws
 from ridgedist.execution.driver import Driver
 from ridgedist.execution.progress import Progress
 from ridgedist.execution.schedulers import Placement, choose_scheduler
@@ -22,7 +23,6 @@ from ridgedist.results.growth import resume, with_stored_measures
 from ridgedist.results.ledger import Ledger
 from ridgedist.results.manifest import Manifest, describe
 from ridgedist.results.store import Store, WriteError
-from ridgedist.simulation.block import route
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -85,7 +85,7 @@ def run_study(
     asked, signals = describe(experiment), Signals()
     with ExitStack() as cleanup:
         cleanup.enter_context(signals.caught())
-        cleanup.callback(route.cache_clear)
+        cleanup.callback(release_draws)
         if out is None:
             driver = Driver(experiment, Ledger())
             _drive(driver, schedule, signals)

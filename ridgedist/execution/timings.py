@@ -9,8 +9,8 @@ from ridgedist.execution.plan import CellGroup
 
 _WHOLE_BLOCK_SECONDS = 1.0  # a chunk that starts inside a block must draw its start again, so quick blocks are not cut
 _SLOW_SECONDS = 1e-3  # for one replication of a user's function
-_TRIAL_SECONDS = 0.5
-_MOST_GROWTH = 16  # from one trial's size to the next
+_BATCH_TRIAL_SECONDS = 0.5  # at most, unless the trial before took over half of that
+_ROWS_TRIAL_SECONDS = 0.025  # a function of X and y is called for each replication, so it gains nothing from more
 _WORTHWHILE = 0.75  # a larger batch must cut the time of a replication to this share
 
 
@@ -20,10 +20,11 @@ class _Timing:
 
     slowness: float | None = None  # the measured time over the guess
     # A user's function may cost anything, for each replication or for each call. So it is tried on one replication,
-    # and then on larger batches for as long as those are more efficient. The best is then the least size of a chunk.
+    # and then on larger batches for as long as those are more efficient. That gives the least size of a chunk.
     trial_size: int = 0  # 0 when the trials are over
     least_size: int = 1
-    best_seconds: float = float("inf")  # for one replication
+    best_size: int = 1
+    best_seconds: float = float("inf")  # for one replication, at that size
 
 
 class Timings:
@@ -81,8 +82,13 @@ class Timings:
         timing.trial_size = 0
         if seconds / count > _WORTHWHILE * timing.best_seconds:
             return
-        timing.least_size, timing.best_seconds = count, seconds / count
         largest = min(group.analysis.unit(group.design), group.goal)
-        gets_batches = not all(function.takes_rows for each in group.analysis.evaluated for function in each.functions)
-        if gets_batches and count < largest:
-            timing.trial_size = min(largest, count * max(2, min(_MOST_GROWTH, int(_TRIAL_SECONDS / seconds))))
+        # One gain is no proof, as a function's first call often pays for imports. So the least size is a step behind.
+        timing.least_size = largest if count >= largest else timing.best_size
+        timing.best_size, timing.best_seconds = count, seconds / count
+        if all(function.takes_rows for each in group.analysis.evaluated for function in each.functions):
+            growth = int(_ROWS_TRIAL_SECONDS / seconds)
+        else:
+            growth = max(2, int(_BATCH_TRIAL_SECONDS / seconds))
+        if growth > 1 and count < largest:
+            timing.trial_size = min(largest, count * growth)

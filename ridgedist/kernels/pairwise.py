@@ -3,8 +3,23 @@
 import numpy as np
 from numba import float64, int64
 
+from ridgedist.distributions import histogram
 from ridgedist.kernels.jit import inlined, kernel
-from ridgedist.moments import BATCHES, COUNT, K_NEGATIVE, K_SUM, M2, M3, MEAN, SUMS, WIDE, joined
+from ridgedist.moments import (
+    BATCHED,
+    BATCHES,
+    COUNT,
+    K_NEGATIVE,
+    K_SUM,
+    M2,
+    M3,
+    MEAN,
+    NARROW,
+    SUMS,
+    WIDE,
+    WITH_HISTOGRAM,
+    joined,
+)
 
 _joined = inlined(joined)
 
@@ -15,6 +30,15 @@ def summarise_pairwise(values: np.ndarray, row: int, first: int, out: np.ndarray
     The columns of `values` are one node of the merge tree: a power of two of them, from a multiple of that on.
     """
     _summarise_pairwise(values, row, first, out, np.empty((values.shape[1], SUMS)), np.empty(values.shape[1]))
+    if out.shape[1] == WITH_HISTOGRAM:
+        for summary, sample in zip(out, values[row:], strict=False):
+            summary[NARROW:] = _histogram(sample)
+
+
+def _histogram(sample: np.ndarray) -> np.ndarray:
+    if len(sample) <= histogram.BINS:  # it is kept whole, so the order of its merges leaves no mark
+        return histogram.record_of(sample[np.isfinite(sample)])
+    return histogram.join(*map(_histogram, np.split(sample, 2)))
 
 
 @kernel(float64[:, :], int64, int64, float64[:, ::1], float64[:, ::1], float64[::1])
@@ -43,11 +67,11 @@ def _summarise_pairwise(
                 for start in range(0, size, BATCHES):
                     for batch in range(BATCHES):
                         sums[start + batch] = sums[2 * start + batch] + sums[2 * start + BATCHES + batch]
-        for field in range(min(width, SUMS)):
+        for field in range(SUMS if width == WIDE else NARROW):
             out[entry, field] = nodes[0, field]
-        if width == WIDE:
+        if width == WIDE or width == BATCHED:  # noqa: SIM109
             for i in range(min(count, BATCHES)):
-                out[entry, SUMS + (first + i) % BATCHES] = sums[i]
+                out[entry, width - BATCHES + (first + i) % BATCHES] = sums[i]
 
 
 @inlined

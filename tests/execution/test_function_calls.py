@@ -15,10 +15,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ridgedist
+from ridgedist.distributions import histogram
 from ridgedist.estimators import calls
 from ridgedist.execution import checkpoints
 from ridgedist.kernels.pairwise import summarise_pairwise
-from ridgedist.moments import COUNT, K_NEGATIVE, K_SUM, M2, M3, MEAN, SUMS, WIDE, Span, push, tree_nodes
+from ridgedist.moments import (
+    BATCHED,
+    COUNT,
+    K_NEGATIVE,
+    K_SUM,
+    M2,
+    M3,
+    MEAN,
+    NARROW,
+    WIDE,
+    WITH_HISTOGRAM,
+    Span,
+    push,
+    tree_nodes,
+)
 from ridgedist.spectrum import Spectrum
 from tests.assertions import assert_close
 
@@ -227,23 +242,36 @@ def test_ctrl_c_loses_only_the_call_in_progress(tmp_path, monkeypatch, function)
 
 
 @settings(max_examples=25)
-@given(st.lists(st.integers(1, 511), max_size=6), st.integers(0, 99))
-def test_pairwise_summaries_are_right_and_the_same_wherever_they_are_cut(cuts, seed):
+@given(st.lists(st.integers(1, 4095), max_size=6), st.sampled_from([NARROW, BATCHED, WIDE, WITH_HISTOGRAM]))
+def test_pairwise_summaries_are_right_and_the_same_wherever_they_are_cut(cuts, width):
     def summary(edges):
         stack = []
         for start, stop in (node for pair in pairwise(edges) for node in tree_nodes(*pair)):
-            out = np.zeros((1, WIDE))
+            out = np.zeros((1, width))
             summarise_pairwise(values[:, start:stop], 0, start, out)
             push(stack, Span(start, stop, out))
         (whole,) = stack
         return whole.summary[0]
 
-    rng = np.random.default_rng(seed)
-    loss, k = values = np.array([rng.exponential(size=512), rng.normal(size=512)])
-    loss[rng.random(512) < 0.1] = np.nan
-    whole, kept = summary([0, 512]), np.isfinite(loss)
-    assert summary([0, *sorted(cuts), 512]).tolist() == whole.tolist()
-    deviations = loss[kept] - loss[kept].mean()
-    expected = kept.sum(), loss[kept].mean(), (deviations**2).sum(), (deviations**3).sum(), k[kept].sum(), (k < 0).sum()
-    assert_close(whole[[COUNT, MEAN, M2, M3, K_SUM, K_NEGATIVE]], expected, rtol=1e-9)
-    assert_close(whole[SUMS:], np.nansum(loss.reshape(-1, 64), axis=0), rtol=1e-12)
+    rng = np.random.default_rng(cuts)
+    loss, k = values = np.array([rng.exponential(size=4096), rng.normal(size=4096)])
+    loss[rng.random(4096) < 0.1] = np.nan
+    whole, kept = summary([0, 4096]), loss[np.isfinite(loss)]
+    assert summary([0, *sorted(cuts), 4096]).tolist() == whole.tolist()
+    deviations = kept - kept.mean()
+    assert_close(whole[[COUNT, MEAN, M2, M3]], [len(kept), kept.mean(), sum(deviations**2), sum(deviations**3)], 1e-9)
+    if width == WIDE:
+        assert_close(whole[[K_SUM, K_NEGATIVE]], [k[np.isfinite(loss)].sum(), (k < 0).sum()], 1e-9)
+    if width in (WIDE, BATCHED):
+        assert_close(whole[-64:], np.nansum(loss.reshape(-1, 64), axis=0), 1e-12)
+    if width == WITH_HISTOGRAM:
+        assert_close(histogram.median(whole[NARROW:])[0], np.median(kept), 0.005)
+
+
+def test_each_kind_of_summary_of_a_function_is_that_of_its_formula():
+    results = ridgedist.simulate(
+        study(hkb, 5000, estimators=["OLS", "HKB"], measures=["median_loss", "geometric_mean_loss", "bias"])
+    )
+    formula, function = (results.sel(estimator=name) for name in ("HKB", "mine"))
+    for name in ("mse", "ratio_se", "median_loss", "geometric_mean_loss", "geometric_mean_loss_se", "bias"):
+        assert_close(function[name], formula[name], 1e-9)

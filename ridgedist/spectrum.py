@@ -34,6 +34,13 @@ OUTSIDE_LOSS = symbol("outside_loss")  # its squared length
 OUTSIDE_FITTED = symbol("outside_fitted", Axis.EIGEN)  # the least-squares fit of X times it, in the eigenbasis
 OUTSIDE_RSS = symbol("outside_rss")  # and that fit's residual sum of squares
 
+# Only for a base fit that no shortcut gave, whose lam need not be that of X'X. X is condensed to p rows.
+FITTED_VECTORS = symbol("fitted_vectors", Axis.BOTH)  # X times each eigenvector
+FITTED_OUTSIDE = symbol("fitted_outside", Axis.PREDICTOR)  # X times OUTSIDE
+
+# 1 in the replications that have no base fit, for any cause or for this one.
+NO_BASE_FIT, SEPARATED, NOT_CONVERGED = symbol("no_base_fit"), symbol("separated"), symbol("not_converged")
+
 # What a search supplies to its criterion.
 K = symbol("k")
 PRESS = symbol("press")

@@ -65,6 +65,13 @@ def difference(rows: np.ndarray, weights: Sequence[float]) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(rows, len(weights), axis=0) @ np.asarray(weights)
 
 
+def centre_or_difference(columns: np.ndarray, centre: bool, weights: Sequence[float]) -> np.ndarray:
+    """Columns (..., row, any) as they enter least squares. Differencing removes their means by itself."""
+    if len(weights) > 1:
+        return np.moveaxis(difference(np.moveaxis(columns, -2, 0), weights), 0, -2)
+    return columns - columns.mean(axis=-2, keepdims=True) if centre else columns
+
+
 def difference_transposed(rows: np.ndarray, weights: Sequence[float]) -> np.ndarray:
     """D' times `rows`, along the first axis."""
     order = len(weights) - 1
@@ -106,6 +113,21 @@ def restriction_arrays(p: int, matrix: ArrayLike, target: ArrayLike | None) -> t
     if not (np.isfinite(rows).all() and np.isfinite(values).all()):
         raise InputError("R and r must be finite")
     return rows, values
+
+
+def check_covariance(covariance: Sequence[Sequence[float]]) -> None:
+    p = len(covariance)
+    if any(len(row) != p for row in covariance):
+        raise InputError(f"covariance must be square: it has {p} rows, so each needs {p} numbers")
+    matrix = np.array(covariance)
+    if not (np.diag(matrix) > 0).all():
+        raise InputError("covariance must be symmetric positive definite, but a variance is not above 0")
+    correlation = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+    if len(uneven := np.argwhere(np.abs(correlation - correlation.T) > 1e-9)):
+        i, j = uneven[0] + 1
+        raise InputError(f"covariance must be symmetric, but row {i}, column {j} differs from row {j}, column {i}")
+    if (least := np.linalg.eigvalsh(correlation)[0]) < 1e-13:
+        raise InputError(f"covariance must be positive definite, but its correlations have the eigenvalue {least:.3g}")
 
 
 def _floats(values: ArrayLike) -> np.ndarray:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,9 @@ from ridgedist import spectrum
 from ridgedist.errors import InputError, at, unknown
 from ridgedist.estimators.functions import Function, load_function
 from ridgedist.estimators.regressors import is_regressor
+from ridgedist.estimators.sweeps import label as label
+from ridgedist.estimators.sweeps import sweep
+from ridgedist.fits.kinds import BaseFit
 from ridgedist.formula.parse import CONSTANTS, FUNCTIONS, parse
 from ridgedist.formula.tree import Axis, Node, number, ordered
 
@@ -29,7 +31,9 @@ _SETTINGS: dict[str, type] = {
     "arguments": dict,
     "checked": str,
     "family": str,
+    "fit": str,
     "min_p": int,
+    "penalised": bool,
     "oracle": bool,
     "pooled": bool,
     "returns": str,
@@ -52,12 +56,16 @@ class Estimator:
     estimate: Node
     functions: tuple[Function, ...]  # its own, and those of estimators that it refers to
     min_p: int
-    base: Any = None  # None is the model's own base fit
+    base: BaseFit | None = None  # None is the model's own base fit
 
     @property
     def fit(self) -> str | None:
         """The name of its base fit, unless that is the model's own."""
         return self.definition.get("fit")
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.definition.get("penalised", False)
 
     @property
     def is_robust(self) -> bool:
@@ -71,7 +79,8 @@ class Estimator:
     @property
     def fingerprint(self) -> str:
         """Changes with the mathematics, and not with spacing, names or notes."""
-        return self.k.digest[:8] + self.estimate.digest[:16]
+        base = self.base.fingerprint if self.base else ""
+        return self.k.digest[:8] + self.estimate.digest[:16] + base + ("p" if self.is_penalised else "")
 
     @property
     def inputs(self) -> frozenset[str]:
@@ -95,32 +104,6 @@ def formulas(definition: Mapping[str, Any]) -> dict[str, Any]:
 def own_nodes(criterion: Node) -> list[Node]:
     """A criterion's nodes, without the insides of the searches and calls that it refers to."""
     return ordered([criterion], args=lambda node: () if node.kind in ("search", "call") else node.args)
-
-
-def label(value: Any) -> str:
-    """A swept value as it stands in a name."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return repr(float(value)).removesuffix(".0")
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}={label(item)}" for key, item in value.items()) + "}"
-    return f"[{', '.join(map(label, value))}]" if isinstance(value, list | tuple) else str(value)
-
-
-def sweep(name: str, table: Mapping[str, Any], lists: Mapping[str, list], limit: int) -> dict[str, dict]:
-    """One copy of `table` for each combination of the values in `lists`, named like `ridge(k=1)`."""
-    if math.prod(map(len, lists.values())) > limit:
-        raise InputError(f"its lists make more than {limit:,} combinations, which is the limit")
-    for key, values in lists.items():
-        if not values or len(set(map(label, values))) < len(values):
-            raise InputError(f"{key}: the list must not be empty, nor repeat a value")
-    copies = {}
-    for combination in product(*lists.values()):
-        chosen = dict(zip(lists, combination, strict=True))
-        suffix = ", ".join(f"{key}={label(value)}" for key, value in chosen.items())
-        copies[f"{name}({suffix})" if chosen else name] = {**table, **chosen}
-    return copies
 
 
 class Definitions:
@@ -209,6 +192,13 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def _check_penalised(k: Node, shrink: Node | None) -> None:
+    if k == NO_K or k.axis is not Axis.NONE or shrink != spectrum.LAM / (spectrum.LAM + k):
+        raise InputError("penalised: the likelihood is penalised by a single k, so give k and leave out shrink")
+    if k.inputs & {"search", "call", *spectrum.ORACLE_NAMES}:
+        raise InputError("penalised: k must be a number or a closed form, and not a search, a function or an oracle")
+
+
 class _Scope(Mapping[str, Node]):
     """The names that one definition's formulas see. Its own are parsed when they are first used."""
 
@@ -228,7 +218,7 @@ class _Scope(Mapping[str, Node]):
         return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
-        special = name in spectrum.ORACLE_NAMES or name in ("press", "k")
+        special = name in spectrum.ORACLE_NAMES or name in ("press", "k") or name in self.table
         return special or name in self.nodes or name in self.own or name in self.given or name in self.others
 
     def __getitem__(self, name: str) -> Node:
@@ -243,6 +233,8 @@ class _Scope(Mapping[str, Node]):
             raise InputError(
                 f"{name} is the truth, which only an oracle may see. Use s2 and alpha, or set oracle = true"
             )
+        if name in self.table:
+            raise InputError(f"{name} is a setting of the definition, and not a formula. Give this part another name")
         if name == "press":
             raise InputError("press can be used only in minimize")
         if name == "k":
@@ -309,6 +301,8 @@ class _Scope(Mapping[str, Node]):
         k = self._along_eigenvalues("k") if "k" in self.own or "k" in self.nodes else NO_K
         shrink = None if "coefficients" in self.nodes else self._along_eigenvalues("shrink")
         self._check_used()
+        if self.table.get("penalised"):
+            _check_penalised(k, shrink)
         functions += [function for other in self.referred for function in other.functions]
         return Estimator(
             name=self.name,

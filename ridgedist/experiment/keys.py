@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from ridgedist.errors import InputError, unknown
+from ridgedist.usercode.loading import name_of
 
 MAX_BYTES = 20_000_000
 MAX_NESTING = 8
@@ -66,7 +67,7 @@ def convert(value: Any, kind: Any, wanted: str) -> Any:
 def record(value: Any, kind: type[Record]) -> Record:
     """A table as a record with the same keys."""
     try:
-        return msgspec.convert(_whole(table(value, kind.__struct_fields__)), kind)
+        return msgspec.convert(_whole(table(value, kind.__struct_fields__)), kind, dec_hook=_loaded)
     except msgspec.ValidationError as error:
         text, _, key = str(error).partition(" - at `$.")
         if "Expected `array`" in text and key.endswith("]`"):
@@ -75,6 +76,29 @@ def record(value: Any, kind: type[Record]) -> Record:
             text = "{each = [..]} goes around the whole table, as in {each = [{..}, {..}]}"
         text = text.replace("`float`", "a number").replace("`array`", "a list").replace("`str`", "text")
         raise InputError(f"{key.rstrip('`')}: {text}" if key else text) from None
+
+
+def _loaded(kind: type, value: Any) -> Any:
+    """A user's function, which has been loaded beforehand."""
+    return value
+
+
+def tagged(value: Any, kinds: Sequence[Any], example: str) -> tuple[dict[str, Any], Any]:
+    """The other keys of a table, and the record that its `kind` names. A bare name is a table with no other keys."""
+    keys = {"kind": value} if isinstance(value, str) else dict(table(value))
+    if isinstance(value, str) and set(value) & set("(."):
+        raise InputError(f"{value!r} is no kind's name. Write a table, such as {{kind = {example}}}")
+    by_name = {kind.__struct_config__.tag: kind for kind in kinds}
+    if "kind" not in keys:
+        raise InputError(f"kind is missing. Choose from: {', '.join(by_name)}")
+    return keys, by_name[choice(keys.pop("kind"), by_name)]
+
+
+def with_names(value: Any) -> Any:
+    """A table that can be stored: each function in it is replaced by its name."""
+    if isinstance(value, dict):
+        return {key: with_names(item) for key, item in value.items()}
+    return name_of(value) if callable(value) else value
 
 
 def choice(value: Any, options: Iterable[str]) -> str:

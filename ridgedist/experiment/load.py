@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,16 +15,18 @@ from msgspec import Meta
 from ridgedist.errors import InputError, at, unknown
 from ridgedist.estimators.catalogue import select
 from ridgedist.estimators.definition import Estimator
-from ridgedist.experiment.cells import MAX_HELD, Cell, Grid, designs, resolve_grid
-from ridgedist.experiment.keys import choice, convert, plain, read_toml, table
+from ridgedist.experiment.cells import MAX_HELD, Grid, designs, resolve_grid
+from ridgedist.experiment.fits import resolve_fits
+from ridgedist.experiment.keys import choice, convert, plain, read_toml, table, with_names
+from ridgedist.experiment.model_keys import MAX_P
 from ridgedist.experiment.models import DEFAULTS, Resolved, resolve_models
-from ridgedist.measures.builtin import ASKED_AS
-from ridgedist.models.design import Design, solutions
+from ridgedist.experiment.suitability import check_fits, check_measures, objection_in
+from ridgedist.measures.builtin import ASKED_AS, CRITERIA, LOSS
+from ridgedist.models.design import Cell, Design
 
 MAX_REPLICATIONS = 10**11
 MAX_ENTRIES = 5_000_000  # cells times estimators
 
-CRITERIA = ("mse", "geometric_mean_loss", "median_loss", "prediction_error", "test_error")
 _KEYS = (
     "seed",
     "replications",
@@ -35,6 +38,7 @@ _KEYS = (
     "grid",
     "models",
     "define",
+    "fits",
 )
 
 
@@ -53,6 +57,7 @@ class Experiment:
     models: dict[str, Resolved] = field(repr=False)
     designs: list[tuple[Design, list[Cell]]] = field(repr=False)
     define: dict[str, Any] = field(repr=False)  # the names that are the user's own, as written
+    fits: dict[str, Any] = field(repr=False)  # the `[fits]` tables, as written
 
     @classmethod
     def load(cls, source: Source, replications: int | None = None) -> Experiment:
@@ -97,19 +102,23 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
         measures = {ASKED_AS[choice(name, ASKED_AS)] for name in ([asked] if isinstance(asked, str) else asked)}
     with at("criterion"):
         criterion = choice(document["criterion"], CRITERIA) if "criterion" in document else None
-    if criterion in ASKED_AS:
-        measures.add(ASKED_AS[criterion])
     with at("define"):
         define = table(document.get("define", {}))
 
-    models = resolve_models(document.get("models", {}), folder)
+    fits = resolve_fits(document.get("fits", {}), folder)
+    models = resolve_models(document.get("models", {}), folder, fits)
     grid = resolve_grid(document.get("grid", {}), list(models.values()))
     found = []
     for name, resolved in models.items():
         with at(f"models.{name}"):
             found += designs(name, resolved, grid, seed)
-    fewest = min(solutions(each.model.p, each.model.restriction).basis.shape[1] for each in models.values())
-    estimators = select(names, define, fewest, folder)
+    estimators = select(names, define, MAX_P, folder, fits, partial(objection_in, models=models))
+    check_fits(estimators, models)
+    check_measures(measures, estimators, models)
+    if criterion is not None:
+        measures |= {CRITERIA[criterion]} - {LOSS}
+    elif any(design.loss_may_have_no_mean for design, _ in found):
+        measures.add("geometric_mean_loss")
     experiment = Experiment(
         seed=seed,
         replications=_count(document.get("replications", 10_000)),
@@ -122,11 +131,13 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
         models=models,
         designs=found,
         define=define,
+        fits=with_names(document.get("fits", {})),
     )
     if experiment.cells * len(estimators) > MAX_ENTRIES:
         raise InputError(f"cells times estimators may be {MAX_ENTRIES:,} at most. Split the study")
     for estimator in estimators:
-        if estimator.needs_rows and any(design.n * design.model.p > MAX_HELD for design, _ in found):
+        needs_rows = estimator.needs_rows or (estimator.base and not estimator.base.is_linear)
+        if needs_rows and any(design.n * design.model.p > MAX_HELD for design, _ in found):
             raise InputError(f"estimators: {estimator.name} needs all of X, so n p may be {MAX_HELD:,} at most")
     return experiment
 
@@ -134,7 +145,7 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
 def _check_placement(document: dict[str, Any]) -> None:
     """In TOML, a key that is typed at the end of the file falls into the last table."""
     tables = {"grid": document.get("grid")}
-    for group in ("models", "define"):
+    for group in ("models", "define", "fits"):
         if isinstance(named := document.get(group), dict):
             tables |= {f"{group}.{name}": keys for name, keys in named.items()}
     for name, keys in tables.items():
@@ -147,7 +158,7 @@ def _check_placement(document: dict[str, Any]) -> None:
 def _baseline(name: str | None, estimators: tuple[Estimator, ...]) -> str:
     names = [estimator.name for estimator in estimators]
     if name is None:
-        return "OLS" if "OLS" in names else names[0]
+        return next((name for name in ("OLS", "ML") if name in names), names[0])
     alike = [own for own in names if own.casefold() == name.strip().casefold()]
     if len(alike) == 1:
         return alike[0]

@@ -1,34 +1,40 @@
 """Check a `[models.NAME]` table and make it a Model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args
 
 import msgspec
-import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from ridgedist import transforms
 from ridgedist.errors import InputError, at
-from ridgedist.estimators.definition import sweep
-from ridgedist.experiment.keys import choice, convert, record, table
+from ridgedist.estimators.bases import family_objection
+from ridgedist.estimators.catalogue import find_fit
+from ridgedist.estimators.sweeps import sweep
+from ridgedist.experiment import model_keys
+from ridgedist.experiment.keys import choice, convert, record, table, with_names
+from ridgedist.fits.kinds import BaseFit
 from ridgedist.formula.parse import parse
 from ridgedist.formula.tree import Node, symbol
-from ridgedist.models import errors as noise
 from ridgedist.models import predictors
-from ridgedist.models.design import solutions
-from ridgedist.models.model import Direction, Model, Restriction
+from ridgedist.models.errors import Heteroscedastic
+from ridgedist.models.model import Model
+from ridgedist.models.restriction import Restriction, solutions
 
-MAX_P = 500
 MAX_MODELS = 10_000
 DOPPLER = "sqrt(u * (1 - u)) * sin(2.1 * pi / (u + 0.05))"
 DEFAULTS: dict[str, Any] = {
     "p": None,
+    "family": None,
+    "link": None,
     "predictors": "mcdonald-galarneau",
     "redraw": True,
     "x_outliers": None,
     "coefficients": "equal",
+    "true_intercept": None,
+    "signal_to_noise": None,
     "errors": "normal",
     "error_variance": "sigma2",
     "x_scale": 1,
@@ -38,8 +44,11 @@ DEFAULTS: dict[str, Any] = {
     "smooth": None,
     "difference": None,
     "restriction": None,
+    "fit": None,
 }
-_FIELDS = msgspec.structs.fields(Model)
+_GRID_NAMES = ("n", "rho", "sigma2", "p")
+_ONLY_NORMAL = ("errors", "df", "smooth", "difference", "restriction")
+_LATER_KEYS = dict(zip(Model.__struct_fields__[::-1], Model.__struct_defaults__[::-1], strict=False))
 
 
 class Resolved(NamedTuple):
@@ -48,14 +57,7 @@ class Resolved(NamedTuple):
     columns: Sequence[str] = ()  # of a file
 
 
-class _File(Struct):
-    path: str
-    columns: list[str] | None = None
-    sheet: str | None = None
-    decimal: str | None = None
-
-
-def resolve_models(tables: Any, folder: Path) -> dict[str, Resolved]:
+def resolve_models(tables: Any, folder: Path, fits: Mapping[str, BaseFit]) -> dict[str, Resolved]:
     """Every model, with `{each = [..]}` written out."""
     with at("models"):
         if not table(tables):
@@ -71,15 +73,25 @@ def resolve_models(tables: Any, folder: Path) -> dict[str, Resolved]:
                 raise InputError("the name is empty, or is used twice")
         for member, settings in copies.items():
             with at(f"models.{member}"):
-                models[member] = _resolve(settings, folder)
+                models[member] = _resolve(settings, folder, fits)
     return models
 
 
 def fingerprint(model: Model) -> str:
     """Changes with anything that changes the model's results, and not with a new key that is at its default."""
-    keys = {each.name: value for each in _FIELDS if (value := getattr(model, each.name)) != each.default}
+    keys = msgspec.structs.asdict(model)
+    keys = {key: value for key, value in keys.items() if key not in _LATER_KEYS or value != _LATER_KEYS[key]}
     keys["difference"] = tuple(round(weight, 10) for weight in model.difference)  # they agree only to rounding
+    if revision := _draws_revision(model):
+        keys["draws"] = revision
     return blake2b(msgspec.msgpack.encode(keys, enc_hook=lambda node: node.digest), digest_size=12).hexdigest()
+
+
+def _draws_revision(model: Model) -> int:
+    """Raised for the models whose draws a release changes, so that only their stored results refuse to grow."""
+    if not model.redraw:
+        return int(model.predictors.uses_rho)
+    return int(isinstance(model.errors, Heteroscedastic) and model.x_outliers is not None)
 
 
 def _is_swept(value: Any) -> bool:
@@ -93,49 +105,99 @@ def _each(key: str, value: dict[str, Any]) -> list[Any]:
     return value["each"]
 
 
-def _resolve(written: dict[str, Any], folder: Path) -> Resolved:
+def _resolve(written: dict[str, Any], folder: Path, fits: Mapping[str, BaseFit]) -> Resolved:
     settings = {key: value for key, value in (DEFAULTS | written).items() if value is not None}
 
     def read(key: str, reader: Callable[..., Any], *args: Any) -> Any:
         with at(key):
             return reader(settings[key], *args) if key in settings else None
 
-    design, columns = read("predictors", _predictors, folder)
-    is_file = isinstance(design, predictors.Given)
-    if is_file:
+    family, draw_y = model_keys.family(settings.get("family", "normal"), settings.get("link"), folder)
+    if family:
+        _drop_keys_of_the_normal_family(written, settings, family.name, family.uses_dispersion)
+    design, columns = read("predictors", model_keys.design, folder)
+    if isinstance(design, predictors.Given):
         if written.get("redraw") or "x_outliers" in written:
-            raise InputError("X from a file is used as it is. Leave out redraw and x_outliers")
+            raise InputError("a given X is used as it is. Leave out redraw and x_outliers")
         settings["redraw"] = False
-    listed = settings["coefficients"]
-    settings.setdefault("p", design.columns or (len(listed) if isinstance(listed, list) else None))
-    if settings["p"] is None:
-        raise InputError("p is missing. Give the number of predictors, as in p = 6")
-    wanted = f"a whole number from 1 to {MAX_P}, or {{each = [..]}} for one model per value"
-    p = read("p", convert, Annotated[int, Meta(ge=1, le=MAX_P)], wanted)
-    if design.columns not in (None, p):
-        raise InputError(f"p is {p}, but the predictors have {design.columns} columns. Leave p out")
-    if "smooth" in settings and "difference" not in settings:
-        raise InputError("smooth needs difference to remove it. Add an order, such as difference = 3")
-    grid_names = ("n", "rho", "sigma2", "p")
+    intercept = read("intercept", model_keys.intercept)
+    is_shrunk = intercept == "shrunk"
+    true_intercept = read("true_intercept", convert, Annotated[float, Meta(ge=-1e100, le=1e100)], "a number")
+    p = _count_predictors(settings, design, is_shrunk)
+    coefficients, true_intercept = read("coefficients", model_keys.coefficients, p, is_shrunk, true_intercept)
+    errors, standardise = read("errors", model_keys.law, folder) or model_keys.law("normal", folder)
     model = Model(
         p=p,
         predictors=design,
         redraw=read("redraw", convert, bool, "true or false"),
         x_outliers=read("x_outliers", record, predictors.Outliers),
-        coefficients=read("coefficients", _coefficients, p),
-        errors=read("errors", lambda value: record(*_kind(value, noise.KINDS))),
-        error_variance=read("error_variance", _formula, grid_names),
-        x_scale=read("x_scale", _formula, grid_names),
-        intercept=read("intercept", convert, bool, "true or false"),
+        coefficients=coefficients,
+        errors=errors,
+        error_variance=read("error_variance", _formula, _GRID_NAMES) or _formula(1, ()),
+        x_scale=read("x_scale", _formula, _GRID_NAMES),
+        intercept=intercept is True,
         scale=read("scale", choice, get_args(transforms.Scale)),
         df=read("df", _formula, ("n", "p")),
         smooth=read("smooth", lambda f: _formula(DOPPLER if str(f).strip().lower() == "doppler" else f, ("u",))),
         difference=read("difference", _weights) or (1.0,),
         restriction=read("restriction", record, Restriction),
+        family=family,
+        draw_y=draw_y,
+        fit=read("fit", lambda name: fits[find_fit(name, fits)]),
+        true_intercept=true_intercept,
+        shrunk_intercept=is_shrunk,
+        standardise=standardise,
+        signal_to_noise=read("signal_to_noise", _formula, _GRID_NAMES),
     )
+    _check_combination(model)
+    return Resolved(model, with_names(settings | {"p": p}), columns)
+
+
+def _drop_keys_of_the_normal_family(
+    written: dict[str, Any], settings: dict[str, Any], family: str, has_dispersion: bool
+) -> None:
+    for key in _ONLY_NORMAL if has_dispersion else (*_ONLY_NORMAL, "error_variance"):
+        if key in written:
+            raise InputError(f"{key} is for the normal family, and has no meaning in the {family} family. Leave it out")
+        settings.pop(key, None)
+
+
+def _count_predictors(settings: dict[str, Any], design: predictors.Predictors, is_shrunk: bool) -> int:
+    """p, as it is given or implied. A shrunk intercept's column counts."""
+    implied, listed = design.columns and design.columns + is_shrunk, settings["coefficients"]
+    if implied is None and isinstance(listed, list) and "p" not in settings:
+        implied = len(listed) + (is_shrunk and "true_intercept" in settings)
+    if "p" not in settings and implied is None:
+        raise InputError("p is missing. Give the number of predictors, as in p = 6")
+    least = 1 + is_shrunk
+    wanted = f"a whole number from {least} to {model_keys.MAX_P:,}, or {{each = [..]}} for one model per value"
+    with at("p"):
+        p = convert(settings.get("p", implied), Annotated[int, Meta(ge=least, le=model_keys.MAX_P)], wanted)
+    if implied not in (None, p):
+        raise InputError(f"p is {p}, but the predictors have {implied} columns. Leave p out")
+    return p
+
+
+def _check_combination(model: Model) -> None:
+    is_differenced = len(model.difference) > 1
+    if model.smooth is not None and not is_differenced:
+        raise InputError("smooth needs difference to remove it. Add an order, such as difference = 3")
+    if model.true_intercept and not (model.intercept or model.shrunk_intercept):
+        raise InputError('true_intercept needs an intercept in the fit. Add intercept = true, or "shrunk"')
+    if model.shrunk_intercept and is_differenced:
+        raise InputError('differencing removes the intercept, so it cannot be "shrunk". Leave one of them out')
+    if model.x_outliers and not model.predictors.is_normal:
+        raise InputError("x_outliers is for the normal designs. Draw the outliers in your function")
     with at("restriction"):
-        solutions(p, model.restriction)
-    return Resolved(model, settings | {"p": p}, columns)
+        if model.restriction:
+            solutions(model.p, model.restriction)
+        if model.restriction and model.restriction.r and model.signal_to_noise:
+            raise InputError("signal_to_noise rescales beta, so r would mean another thing in each cell. Leave one out")
+    with at("fit"):
+        if model.fit and model.restriction:
+            raise InputError("restriction already makes the model's own fit the restricted one. Leave one out")
+        if model.fit and (reason := family_objection(model.fit, model.family)):
+            raise InputError(reason)
 
 
 def _formula(value: Any, names: Sequence[str]) -> Node:
@@ -144,39 +206,3 @@ def _formula(value: Any, names: Sequence[str]) -> Node:
 
 def _weights(value: Any) -> tuple[float, ...]:
     return transforms.difference_weights(convert(value, int | list[float], "an order, or a list of weights"))
-
-
-def _kind(value: Any, kinds: Sequence[Any]) -> tuple[dict[str, Any], Any]:
-    """The other keys, and the record that `kind` names. A bare name is a table with no other keys."""
-    keys = {"kind": value} if isinstance(value, str) else dict(table(value))
-    if isinstance(value, str) and set(value) & set("(."):
-        example = '"t", df = 5' if kinds is noise.KINDS else '"file", path = "x.csv"'
-        raise InputError(f"{value!r} is no kind's name. Write a table, such as {{kind = {example}}}")
-    by_name = {kind.__struct_config__.tag: kind for kind in kinds}
-    if "kind" not in keys:
-        raise InputError(f"kind is missing. Choose from: {', '.join(by_name)}")
-    return keys, by_name[choice(keys.pop("kind"), by_name)]
-
-
-def _predictors(value: Any, folder: Path) -> tuple[predictors.Predictors, Sequence[str]]:
-    keys, kind = _kind(value, predictors.KINDS)
-    if kind is not predictors.Given:
-        return record(keys, kind), ()
-    from ridgedist.tabular import read_table
-
-    file = record(keys, _File)
-    data = read_table(folder / Path(file.path).expanduser(), file.sheet, file.decimal)
-    columns = data.names if file.columns is None else [data.column(name) for name in file.columns]
-    if not (len(data) and 1 <= len(columns) <= MAX_P):
-        raise InputError(f"{file.path} must have rows, and from 1 to {MAX_P} columns")
-    return predictors.Given(len(data), data.numbers(columns).astype("<f8").tobytes()), columns
-
-
-def _coefficients(value: Any, p: int) -> tuple[float, ...] | str:
-    if isinstance(value, str):
-        name = choice(value, ("equal", "ones", *get_args(Direction)))
-        return {"equal": (1 / float(np.sqrt(p)),) * p, "ones": (1.0,) * p}.get(name, name)
-    values = convert(value, tuple[float, ...], "a name or a list of numbers")
-    if len(values) != p:
-        raise InputError(f"there are {len(values)} numbers, but p is {p}. Give one for each predictor")
-    return values

@@ -25,6 +25,7 @@ class DataSets:
     intercept: bool  # whether a free one is fitted too
     weights: np.ndarray | None = None  # (row,): a row of weight 2 counts as two rows
     seeds: np.ndarray | None = None  # (batch,) of uint64, for a fit that draws subsamples
+    difference: tuple[float, ...] = (1.0,)  # the weights with which the rows were differenced
 
     # A simulation knows the truth, from which a likelihood is maximised in fewer steps.
     true_beta: np.ndarray | None = None  # (predictor, batch or 1)
@@ -42,3 +43,6 @@ class Fitted:
     s2: np.ndarray  # (batch,): the coefficients' covariance is about s2 (X'WX)^-1
     failure: np.ndarray  # (batch,) of Failure
     dispersion: np.ndarray  # (batch,): a family's estimate of sigma2, or a robust fit's scale
+    df: np.ndarray | None = None  # (batch or 1,): the divisor of s2, if that is not n less the coefficients
+    basis: np.ndarray | None = None  # (predictor, free): a restricted fit's free directions, of which `factor` is
+    penalty: np.ndarray | None = None  # (batch,): a penalised fit's k

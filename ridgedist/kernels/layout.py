@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from functools import cache
 
 import numpy as np
 
@@ -10,9 +11,13 @@ import numpy as np
 LANES = 32
 
 
-# Freeing one large array makes glibc keep freed memory of up to that size. Without this, each block's arrays
-# go back to the system and are faulted in again, which takes a fifth of a run.
-np.empty(30_000_000, dtype=np.uint8)
+@cache
+def keep_freed_memory() -> None:
+    """Freeing one large array makes glibc keep freed memory of up to that size, for this process.
+
+    Without this, each block's arrays go back to the system and are faulted in again, which takes a fifth of a run.
+    """
+    np.empty(30_000_000, dtype=np.uint8)
 
 
 def padded(count: int) -> int:

@@ -28,7 +28,7 @@ def _outliers(bits: np.ndarray, state: np.ndarray, which: int, rows_left: int) -
 
 @inlined
 def _draw_row(bits: np.ndarray, law: Law, row: int, n: int, state: np.ndarray, out: np.ndarray, i: int) -> None:
-    """Fill out[i] (column, LANES) with standardised predictors and then an error of variance 1."""
+    """Fill out[i] (column, LANES) with standardised predictors and then an error, of variance 1 if it has one."""
     q = out.shape[1] - 1
     values, memory = tile(out, 0), tile(state, 0)
     for j in range(q if law.t_df or law.skewness else q + 1):
@@ -38,8 +38,12 @@ def _draw_row(bits: np.ndarray, law: Law, row: int, n: int, state: np.ndarray, o
         for j in range(q):
             values[i, j] *= stretch
     if law.t_df:
-        fill_gamma(bits, 0.5 * law.t_df, out[i, q])
-        inverse = np.sqrt((0.5 * law.t_df - 1) / values[i, q])
+        if law.t_df == 1:  # a ratio of normals is several times quicker
+            fill_normal(bits, out[i, q])
+            inverse = 1.0 / values[i, q]
+        else:
+            fill_gamma(bits, 0.5 * law.t_df, out[i, q])
+            inverse = np.sqrt((0.5 * law.t_df - 1 if law.t_df > 2 else 0.5 * law.t_df) / values[i, q])
         fill_normal(bits, out[i, q])
         values[i, q] *= inverse
     elif law.skewness:
@@ -51,7 +55,8 @@ def _draw_row(bits: np.ndarray, law: Law, row: int, n: int, state: np.ndarray, o
             values[i, q] = law.phi * memory[_LAST_ERROR] + np.sqrt(1 - law.phi**2) * values[i, q]
         memory[_LAST_ERROR] = values[i, q]
     elif law.strength:
-        values[i, q] *= np.sqrt(1 - law.strength + law.strength * values[i, 0] * values[i, 0])
+        first_variance = 1 + law.x_outliers / n * (law.x_outlier_scale**2 - 1)
+        values[i, q] *= np.sqrt(1 - law.strength + law.strength / first_variance * values[i, 0] * values[i, 0])
     elif law.outliers:
         chosen = _outliers(bits, state, _OUTLIERS, n - row)
         values[i, q] = np.where(chosen > 0.0, law.outlier_shift + law.outlier_scale * values[i, q], values[i, q])
@@ -116,7 +121,7 @@ def cross_products(
     first_kept: int,
     kept: np.ndarray,
     first_row: int,
-    spilt: np.ndarray,
+    row_buffer: np.ndarray,
     scratch: np.ndarray,
     state: np.ndarray,
 ) -> None:
@@ -127,13 +132,13 @@ def cross_products(
     carried_back (q, q, batch, or none), the cross products of D'DZ. kept (count, n, q + 1) gets the undifferenced
     rows of the replications from `first_kept` on. Scratch: (3, m + STRETCH, q + 1, LANES); state (STATE, LANES).
 
-    If spilt (1 or 2, LANES, rows, q + 1) is not empty, one tile's rows from `first_row` on go there, in place of
+    If row_buffer (1 or 2, LANES, rows, q + 1) is not empty, one tile's rows from `first_row` on go there, in place of
     being added to products and carried_back. The next call goes on from the same scratch.
     """
     q, order = len(means), len(weights) - 1
     drawn, filtered = scratch[0], scratch[min(order, 1)]
     raw, rows, back, memory = tile(drawn, 0), tile(filtered, 0), tile(scratch[2], 0), tile(state, 0)
-    last_row = min(n + order, first_row + spilt.shape[2]) if len(spilt) else n + order
+    last_row = min(n + order, first_row + row_buffer.shape[2]) if len(row_buffer) else n + order
     for start in range(0, with_given.shape[2], LANES):
         against = tile(with_given, start)
         if not first_row:
@@ -154,8 +159,8 @@ def cross_products(
                 _copy_out(drawn, order, order + end, lanes, kept[max(start - first_kept, 0) :], top)
             if order:
                 _filter(raw, q + 1, weights, begin, end, rows)
-            if len(spilt):
-                _copy_out(filtered, order, order + reach, range(LANES), spilt[0], top - first_row)
+            if len(row_buffer):
+                _copy_out(filtered, order, order + reach, range(LANES), row_buffer[0], top - first_row)
             else:
                 _add_products(rows, order + begin, order + end, q + 1, tile(products, start))
             for j in range(q + 1):
@@ -166,7 +171,7 @@ def cross_products(
                     against[j, k] = value
             if len(carried_back):
                 _filter(rows, q, weights[::-1], 0, reach, back)
-                if len(spilt):
-                    _copy_out(scratch[2], order, order + reach, range(LANES), spilt[1], top - first_row)
+                if len(row_buffer):
+                    _copy_out(scratch[2], order, order + reach, range(LANES), row_buffer[1], top - first_row)
                 else:
                     _add_products(back, order, order + reach, q, tile(carried_back, start))

@@ -1,11 +1,9 @@
 """A model at one n and rho. Cells that differ only in sigma2 share a design, and so share their draws."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property, lru_cache
-from hashlib import blake2b
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from ridgedist import transforms
@@ -13,19 +11,25 @@ from ridgedist.formula.evaluate import evaluate, evaluate_number
 from ridgedist.formula.tree import Node, symbol
 from ridgedist.kernels.laws import Law
 from ridgedist.kernels.layout import LANES, pieces
-from ridgedist.models import errors as noise
-from ridgedist.models.model import Model, Restriction
+from ridgedist.models import errors
+from ridgedist.models.coefficients import eigenvector_weights
+from ridgedist.models.model import Model
 from ridgedist.models.predictors import outlying_rows
+from ridgedist.models.restriction import shortest_solution, solutions
+from ridgedist.models.streams import Streams
 
-PILOT = 2**32 - 1  # the block on which a cell's best fixed k is chosen; no study reaches it
+CellKey = tuple[Any, ...]  # the model's name, then a value for each of the grid's factors
+
+_NUMBERS_AT_ONCE = 2**21  # sets the sizes of blocks and slabs, and so what a seed draws
 
 
-class Stream(IntEnum):
-    MAIN = 0
-    ERRORS = 1
-    BETA = 2
-    FIXED_X = 3
-    SIDE = 4  # for rows that a shortcut did not draw
+class Cell(NamedTuple):
+    """What tells a cell from the others that share its design."""
+
+    key: CellKey
+    error_variance: float  # or a family's dispersion
+    x_scale: float
+    beta_scale: float = 1.0  # from signal_to_noise
 
 
 @dataclass(frozen=True)
@@ -38,21 +42,11 @@ class Design:
     def __reduce__(self) -> tuple[type, tuple]:
         return Design, (self.model, self.n, self.rho, self.seed)
 
-    def _stream(self, stream: Stream, block: int, part: int) -> np.random.SFC64:
-        """It depends only on the seed, on what defines X, and on the block's number."""
-        return np.random.SFC64(np.random.SeedSequence(np.array((*self._entropy, stream, block, part), dtype=np.uint32)))
-
-    def rng(self, stream: Stream, block: int = 0) -> np.random.Generator:
-        return np.random.Generator(self._stream(stream, block, 0))
-
-    def bits(self, stream: Stream, block: int, part: int = 0) -> np.ndarray:
-        """A stream, as the kernels take it."""
-        return self._stream(stream, block, part).state["state"]["state"]
-
     @cached_property
-    def _entropy(self) -> list[int]:
-        values = msgspec.msgpack.encode((str(self.seed), self.n, self.rho, self.model.p, self.model.predictors))
-        return np.frombuffer(blake2b(values, digest_size=16).digest(), dtype="<u4").tolist()
+    def streams(self) -> Streams:
+        return Streams(self.seed, self.n, self.rho, self.model)
+
+    # The regression that is fitted.
 
     @property
     def order(self) -> int:
@@ -60,12 +54,12 @@ class Design:
 
     @property
     def rows(self) -> int:
-        """Of the reduced regression."""
+        """After differencing."""
         return self.n - self.order
 
     @property
     def centred(self) -> bool:
-        """Whether the reduced regression is centred. Differencing removes an intercept by itself."""
+        """Whether a free intercept is fitted. Differencing removes an intercept by itself."""
         return self.model.intercept and not self.order
 
     @property
@@ -75,40 +69,37 @@ class Design:
     @property
     def p(self) -> int:
         """The number of free coefficients."""
-        return self.space.basis.shape[1]
+        return self.space.basis.shape[1] if self.model.restriction else self.model.p
 
     @cached_property
     def df(self) -> float | None:
         """The divisor of the residual sum of squares, or None where it differs with X."""
         if self.model.df is not None:
-            return _divisor(self.model.df, self.rows, self.p)
+            return divisor(self.model.df, self.rows, self.p)
         return None if self.order else self.n - self.centred - self.p
+
+    # The truth.
 
     @cached_property
     def beta(self) -> np.ndarray | None:
-        """(predictors, 1), where it does not depend on a draw."""
+        """(drawn columns, 1), where the model lists it."""
         given = self.model.coefficients
-        return None if isinstance(given, str) else np.array(given)[:, None]
+        return np.array(given)[:, None] if isinstance(given, tuple) else None
 
-    @property
-    def eigenvector(self) -> int | None:
-        """Where beta is an eigenvector of X'X, its place, counting from the largest."""
-        return {"largest-eigenvector": 0, "smallest-eigenvector": -1}.get(self.model.coefficients)  # type: ignore[arg-type]
+    @cached_property
+    def eigenvector_weights(self) -> np.ndarray | None:
+        return eigenvector_weights(self.model.coefficients, self.model.drawn_columns)
 
     def origin(self, beta: np.ndarray) -> np.ndarray:
         """The shortest vector that meets the restriction. `beta` is (predictors, batch)."""
-        restriction, basis = self.model.restriction, self.space.basis
-        if restriction is None or restriction.r is not None:
-            return self.space.origin[:, None]
-        return beta - basis @ (basis.T @ beta)
+        return shortest_solution(self.model.p, self.model.restriction, beta)
 
     def outside(self, beta: np.ndarray) -> np.ndarray:
         """The part of beta that the restriction rules out."""
         return beta - self.space.origin[:, None] - self.space.basis @ (self.space.basis.T @ beta)
 
     @cached_property
-    def is_false(self) -> bool:
-        """Whether beta can break the restriction."""
+    def restriction_may_be_violated(self) -> bool:
         if self.model.restriction is None or self.model.restriction.r is None:
             return False
         return self.beta is None or bool(np.abs(self.outside(self.beta)).max() > 1e-13 * np.abs(self.beta).max())
@@ -123,6 +114,8 @@ class Design:
             values[start:stop] = evaluate([self.model.smooth], {symbol("u"): u[None]})[0][0]
         return values
 
+    # The law of the data.
+
     @cached_property
     def law(self) -> Law:
         law, outliers = self.model.errors.law(self.n), self.model.x_outliers
@@ -131,45 +124,66 @@ class Design:
         return law._replace(x_outliers=float(outlying_rows(outliers.fraction, self.n)), x_outlier_scale=outliers.scale)
 
     @property
-    def is_normal(self) -> bool:
-        return isinstance(self.model.errors, noise.Normal)
+    def has_normal_errors(self) -> bool:
+        return isinstance(self.model.errors, errors.Normal)
+
+    @property
+    def is_linear_in_errors(self) -> bool:
+        """Whether y is a multiple of X beta plus a multiple of the errors, as every shortcut takes it to be."""
+        return self.model.family is None and not self.model.shrunk_intercept
 
     @cached_property
-    def is_wishart(self) -> bool:
+    def has_wishart_products(self) -> bool:
         """Whether X'X is Wishart and independent of the errors, so that X need not be drawn."""
         model = self.model
         has_mean = not model.intercept and model.predictors.has_mean
-        return model.redraw and not (self.order or has_mean or model.x_outliers or self.law.strength)
+        has_plain_rows = model.redraw and model.predictors.is_normal and not (has_mean or model.x_outliers)
+        return self.is_linear_in_errors and has_plain_rows and not self.order and not model.errors.uses_x
+
+    @property
+    def loss_may_have_no_mean(self) -> bool:
+        """Through errors with no variance, or through a redrawn X that comes too near a singular one too often."""
+        residual_df = self.rows - self.centred - self.p
+        is_near_square = self.model.redraw and self.model.family is None and abs(residual_df) <= 1
+        return self.model.errors.moments <= 2 or is_near_square
+
+    # How replications are grouped.
 
     @cached_property
     def numbers_drawn(self) -> int:
         """Roughly how many variates a replication takes."""
         p = self.model.p
-        if self.model.redraw and not self.is_wishart:
+        if self.model.redraw and not self.has_wishart_products:
             return self.n * (p + 1)
-        return (p * p // 2 if self.model.redraw else p) + (0 if self.is_normal and not self.order else self.n)
+        return (p * p // 2 if self.model.redraw else p) + (self.n if self._draws_rows else 0)
+
+    @property
+    def _draws_rows(self) -> bool:
+        has_plain_errors = self.is_linear_in_errors and self.has_normal_errors and not self.order
+        return not has_plain_errors or (self.model.redraw and not self.has_wishart_products)
 
     @cached_property
     def slab(self) -> int:
         """How many replications' rows are held at once."""
-        return min(1024, _power_of_two(2**21 // (self.n * (self.model.p + 1))))
+        most = 1024 if self.is_linear_in_errors else 4096
+        return min(most, _power_of_two(_NUMBERS_AT_ONCE // (self.n * (self.model.p + 1))))
+
+    def slabs(self, part: slice) -> list[slice]:
+        return [slice(*piece) for piece in pieces(part.start, part.stop, self.slab)]
 
     @cached_property
     def block(self) -> int:
         """How many replications share a stream: few enough for the cache and for frequent checkpoints."""
         columns = self.model.p + 1
-        size = min(16384, _power_of_two(2**21 // (columns**2 if self.model.redraw else 4 * columns)))
-        draws_rows = self.order or not self.is_normal or (self.model.redraw and not self.is_wishart)
-        return max(LANES, min(size, _power_of_two(2**21 // (self.n * columns))) if draws_rows else size)
-
-
-@lru_cache(maxsize=256)
-def solutions(p: int, restriction: Restriction | None) -> transforms.Subspace:
-    return transforms.subspace(p, restriction.R, restriction.r) if restriction else transforms.subspace(p, None)
+        size = min(16384, _power_of_two(_NUMBERS_AT_ONCE // (columns**2 if self.model.redraw else 4 * columns)))
+        if self._draws_rows:
+            size = min(size, _power_of_two(_NUMBERS_AT_ONCE // (self.n * columns)))
+        return max(LANES, size)
 
 
 @lru_cache(maxsize=1024)
-def _divisor(formula: Node, n: int, p: int) -> float:
+def divisor(formula: Node, n: int, p: int) -> float:
+    """The value of a model's `df`."""
     return evaluate_number(formula, n=n, p=p)
 
 

@@ -1,4 +1,7 @@
-"""The laws of the errors, each with variance 1 (in the clean rows, or on average)."""
+"""The laws of the errors, each with variance 1 (in the clean rows, or on average) if it has one.
+
+A new law is a class here with a `draw`. The commonest laws are drawn inside a kernel instead, as `law` tells it.
+"""
 
 from typing import Annotated, ClassVar
 
@@ -6,11 +9,27 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from ridgedist.kernels.laws import Law
+from ridgedist.models.generators import arguments, generate
 from ridgedist.models.predictors import outlying_rows
+from ridgedist.usercode.loading import UserFunction
 
 
 class Errors(Struct, frozen=True, tag_field="kind"):
     is_white: ClassVar[bool] = True  # E[e e'] = I
+    is_compiled: ClassVar[bool] = True  # whether `law` describes it, rather than `draw`
+
+    @property
+    def uses_x(self) -> bool:
+        return False
+
+    @property
+    def natural_variance(self) -> float:
+        """Of the law as textbooks give it, which `standardise = false` asks for."""
+        return 1.0
+
+    def draw(self, rng: np.random.Generator, count: int, n: int, x: np.ndarray | None) -> np.ndarray:
+        """(count, n). Fewer replications must give the first of the same numbers. x is given if it `uses_x`."""
+        raise NotImplementedError
 
     @property
     def moments(self) -> float:
@@ -36,7 +55,11 @@ class Normal(Errors, frozen=True, tag="normal"):
 
 
 class StudentT(Errors, frozen=True, tag="t"):
-    df: Annotated[float, Meta(gt=2)]
+    df: Annotated[float, Meta(ge=0.05)]  # with fewer, an error's square can overflow
+
+    @property
+    def natural_variance(self) -> float:
+        return self.df / (self.df - 2) if self.df > 2 else 1.0
 
     @property
     def moments(self) -> float:
@@ -46,10 +69,35 @@ class StudentT(Errors, frozen=True, tag="t"):
         return Law(t_df=self.df)
 
 
+class Cauchy(Errors, frozen=True, tag="cauchy"):
+    @property
+    def moments(self) -> float:
+        return 1.0
+
+    def law(self, n: int) -> Law:
+        return Law(t_df=1.0)
+
+
+class Laplace(Errors, frozen=True, tag="laplace"):
+    is_compiled: ClassVar[bool] = False
+
+    @property
+    def natural_variance(self) -> float:
+        return 2.0
+
+    def draw(self, rng: np.random.Generator, count: int, n: int, x: np.ndarray | None) -> np.ndarray:
+        pairs = rng.standard_exponential((count, 2, n))
+        return (pairs[:, 0] - pairs[:, 1]) * 0.5**0.5
+
+
 class Skewed(Errors, frozen=True, tag="skewed"):
     """A centred gamma law. Skewness 2 is the exponential."""
 
     skewness: Annotated[float, Meta(ge=-100, le=100)] = 2.0
+
+    @property
+    def natural_variance(self) -> float:
+        return 4 / self.skewness**2 if abs(self.skewness) > 1e-6 else 1.0
 
     def law(self, n: int) -> Law:
         return Law(skewness=self.skewness if abs(self.skewness) > 1e-6 else 0.0)
@@ -88,6 +136,10 @@ class Heteroscedastic(Errors, frozen=True, tag="heteroscedastic"):
 
     strength: Annotated[float, Meta(ge=0, le=1)] = 0.5
 
+    @property
+    def uses_x(self) -> bool:
+        return self.strength > 0
+
     def law(self, n: int) -> Law:
         return Law(strength=self.strength)
 
@@ -104,6 +156,10 @@ class Autoregressive(Errors, frozen=True, tag="ar1"):
 
     phi: Annotated[float, Meta(gt=-1, lt=1)]
 
+    @property
+    def natural_variance(self) -> float:
+        return 1 / (1 - self.phi**2)
+
     def law(self, n: int) -> Law:
         return Law(phi=self.phi)
 
@@ -113,4 +169,34 @@ class Autoregressive(Errors, frozen=True, tag="ar1"):
         return 2 * np.tensordot(self.phi ** np.arange(n), lagged, 1) - lagged[0]
 
 
-KINDS = (Normal, StudentT, Skewed, Contaminated, Heteroscedastic, Autoregressive)
+class FromFunction(Errors, frozen=True, tag="function"):
+    """A user's own law, which is multiplied by sigma as it is."""
+
+    is_white: ClassVar[bool] = False
+    is_compiled: ClassVar[bool] = False
+
+    function: UserFunction
+    tail_index: Annotated[float, Meta(gt=0)] | None = None
+
+    @property
+    def uses_x(self) -> bool:
+        return "X" in arguments(self.function, ("n", "X"))
+
+    @property
+    def moments(self) -> float:
+        return self.tail_index or np.inf
+
+    def draw(self, rng: np.random.Generator, count: int, n: int, x: np.ndarray | None) -> np.ndarray:
+        errors = np.empty((count, n))
+        for i in range(count):
+            errors[i] = generate(self.function, rng, (n,), {"n": n, "X": None if x is None else x[i % len(x)].copy()})
+        return errors
+
+    def mean_square(self, n: int) -> float:
+        return np.nan
+
+    def quadratic(self, w: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        return np.full(w.shape[1:], np.nan)
+
+
+KINDS = tuple(Errors.__subclasses__())

@@ -1,15 +1,26 @@
-"""The designs for X. A random row is `mean + root @ z`, with z standard normal and `root` lower triangular."""
+"""The designs for X.
+
+A new design is a class here. It gives `covariance_at` if its rows are normal, so that the shortcuts apply, and
+otherwise `draw`.
+"""
 
 from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta, Struct
 
+from ridgedist import transforms
 from ridgedist.errors import InputError
+from ridgedist.models.generators import arguments, generate
+from ridgedist.usercode.loading import UserFunction
 
 
 class Predictors(Struct, frozen=True, tag_field="kind"):
-    uses_rho: ClassVar[bool] = True
+    is_normal: ClassVar[bool] = True
+
+    @property
+    def uses_rho(self) -> bool:
+        return True
 
     @property
     def columns(self) -> int | None:
@@ -17,6 +28,10 @@ class Predictors(Struct, frozen=True, tag_field="kind"):
         return None
 
     def covariance_at(self, p: int, rho: float) -> np.ndarray:
+        raise NotImplementedError
+
+    def draw(self, rng: np.random.Generator, n: int, p: int, rho: float) -> np.ndarray:
+        """One X (n, p), for a design that is not normal."""
         raise NotImplementedError
 
     def means(self, p: int) -> np.ndarray:
@@ -61,21 +76,9 @@ class Normal(Predictors, frozen=True, tag="normal"):
 
     def __post_init__(self) -> None:
         p = len(self.covariance)
-        if any(len(row) != p for row in self.covariance):
-            raise InputError(f"covariance must be square: it has {p} rows, so each needs {p} numbers")
+        transforms.check_covariance(self.covariance)
         if self.mean is not None and len(self.mean) != p:
             raise InputError(f"mean has {len(self.mean)} numbers, but covariance has {p} rows")
-        matrix = np.array(self.covariance)
-        if not (np.diag(matrix) > 0).all():
-            raise InputError("covariance must be symmetric positive definite, but a variance is not above 0")
-        correlation = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
-        if len(uneven := np.argwhere(np.abs(correlation - correlation.T) > 1e-9)):
-            i, j = uneven[0] + 1
-            raise InputError(f"covariance must be symmetric, but row {i}, column {j} differs from row {j}, column {i}")
-        if (least := np.linalg.eigvalsh(correlation)[0]) < 1e-13:
-            raise InputError(
-                f"covariance must be positive definite, but its correlations have the eigenvalue {least:.3g}"
-            )
 
     @property
     def columns(self) -> int:
@@ -91,6 +94,7 @@ class Normal(Predictors, frozen=True, tag="normal"):
 class Given(Predictors, frozen=True, tag="file"):
     """A user's own X. It holds the numbers, so that workers need no file."""
 
+    is_normal: ClassVar[bool] = False
     uses_rho: ClassVar[bool] = False
 
     rows: int
@@ -105,6 +109,19 @@ class Given(Predictors, frozen=True, tag="file"):
         return self.x.shape[1]
 
 
+class FromFunction(Predictors, frozen=True, tag="function"):
+    is_normal: ClassVar[bool] = False
+
+    function: UserFunction
+
+    @property
+    def uses_rho(self) -> bool:
+        return "rho" in arguments(self.function, ("n", "p", "rho"))
+
+    def draw(self, rng: np.random.Generator, n: int, p: int, rho: float) -> np.ndarray:
+        return generate(self.function, rng, (n, p), {"n": n, "p": p, "rho": rho})
+
+
 class Outliers(Struct, frozen=True):
     """In a fraction of the rows, chosen at random, the predictors lie `scale` times as far from their mean."""
 
@@ -116,4 +133,4 @@ def outlying_rows(fraction: float, n: int) -> int:
     return int(fraction * n + 0.5)
 
 
-KINDS = (McDonaldGalarneau, McDonaldGalarneauLast, Equicorrelated, Toeplitz, Normal, Given)
+KINDS = tuple(Predictors.__subclasses__())

@@ -1,47 +1,9 @@
-"""From a batch of triangular factors (d, d, batch) of cross products to their spectra."""
+"""Operations on a batch of triangular factors (d, d, batch) of cross products."""
 
 import numpy as np
 
-from ridgedist import spectrum
-from ridgedist.kernels.eigen import cholesky, decompose, solve
-from ridgedist.kernels.layout import LANES, aligned, padded
-
-# X'X squares the condition number. Past this, min(lam) would keep under seven digits, so the SVD takes over.
-_WORST_CONDITION = 1e9
-
-
-def spectra(factors: np.ndarray, p: int, responses: int, *vectors: np.ndarray) -> np.ndarray:
-    """The eigenvalues of the first p rows, the next `responses` rows' coordinates, and `vectors` rotated.
-
-    Each of `vectors` is (count, p, batch or 1). The result is (1 + responses + counts, p, batch).
-    """
-    batch = factors.shape[-1]
-    width = batch if any(group.shape[-1] > 1 for group in vectors) else LANES
-    carried = np.empty((sum(map(len, vectors)), p, width))
-    row = 0
-    for group in vectors:
-        carried[row : row + len(group)] = group
-        row += len(group)
-    columns = 1 + responses + len(carried)
-    out = aligned(columns, p, batch)
-    decompose(
-        factors,
-        responses,
-        carried,
-        out,
-        aligned(p, p, LANES),
-        aligned(p, columns, LANES),
-        aligned(2 * p, LANES),
-    )
-
-    is_sound = out[0, -1] * _WORST_CONDITION > out[0, 0]
-    if not is_sound.all():
-        doubtful = np.flatnonzero(~is_sound)
-        rows = factors[: p + responses, :p, doubtful].T
-        u, lam, axes = spectrum.decompose(rows[..., :p])
-        rotated = axes.mT @ carried[..., doubtful % width].T
-        out[..., doubtful] = np.concatenate([lam[..., None], u.mT @ rows[..., p:], rotated], axis=-1).T
-    return out
+from ridgedist.kernels.eigen import cholesky, solve
+from ridgedist.kernels.layout import padded
 
 
 def framed(normals: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -29,13 +29,15 @@ def mixing(model: Model, rho: float) -> Mixing:
     root = mix = np.linalg.cholesky(model.predictors.covariance_at(model.p, rho))
     is_narrowed = model.restriction is not None and not (
         model.scale != "none"
-        or design.eigenvector is not None
-        or (design.is_false and design.beta is None)
+        or design.eigenvector_weights is not None
+        or (design.restriction_may_be_violated and design.beta is None)
         or model.x_outliers
         or design.law.strength
     )
     if is_narrowed:
-        outside = [design.outside(design.beta)] if design.is_false and design.beta is not None else []
+        outside = []
+        if design.restriction_may_be_violated and design.beta is not None:
+            outside.append(design.outside(design.beta))
         turn, upper = np.linalg.qr(root.T @ np.hstack([design.space.basis, *outside]), mode="complete")
         root, mix = root @ turn, upper[: upper.shape[1]].T
     q = len(mix)

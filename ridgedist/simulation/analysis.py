@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ridgedist import spectrum
+from ridgedist.estimators.bases import base_of, setting_of
 from ridgedist.estimators.definition import Estimator
-from ridgedist.formula.primitives import Op
-from ridgedist.formula.tree import Axis, Node, ordered, substituted
+from ridgedist.fits.kinds import BaseFit, FromFunction
+from ridgedist.formula.tree import ordered
 from ridgedist.kernels.layout import LANES
-from ridgedist.measures.builtin import LOSS
 from ridgedist.measures.measure import Measure, Subject
 from ridgedist.models.design import Design
+from ridgedist.models.model import Model
 
 
 class Pace(IntEnum):
@@ -23,11 +24,17 @@ class Pace(IntEnum):
 
     FORMULA = 0
     FUNCTION = 1  # of the spectrum
-    ROWS = 2
+    ROWS = 2  # LOOCV, or a function of X and y
+    REFIT = 3  # a formula on a base fit that needs the rows
 
 
 def pace(estimator: Estimator) -> Pace:
-    return Pace.ROWS if estimator.needs_rows else Pace.FUNCTION if estimator.functions else Pace.FORMULA
+    needs_refit = estimator.base is not None and not estimator.base.is_linear
+    if estimator.needs_rows or (needs_refit and estimator.functions) or isinstance(estimator.base, FromFunction):
+        return Pace.ROWS
+    if needs_refit:
+        return Pace.REFIT
+    return Pace.FUNCTION if estimator.functions else Pace.FORMULA
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,21 +43,19 @@ class Analysis:
     measures: tuple[Measure, ...]
     baseline: Estimator
 
-    def outputs(self, has_outside: bool) -> tuple[tuple[Node, ...], list[int]]:
-        """Every formula, and where each measure's begin. Those of the loss are followed by each one's least k."""
-        return _outputs(self, has_outside)
+    @cached_property
+    def refers_to_baseline(self) -> bool:
+        subject = Subject(self.baseline, False)
+        return any(spectrum.BASELINE_LOSS.value in measure.formula(subject).inputs for measure in self.measures)
 
     @cached_property
     def evaluated(self) -> tuple[Estimator, ...]:
         """The estimators, and the baseline too if a measure refers to it."""
-        subject = Subject(self.baseline, False)
-        if any(spectrum.BASELINE_LOSS.value in measure.formula(subject).inputs for measure in self.measures):
-            return tuple(dict.fromkeys([*self.estimators, self.baseline]))
-        return self.estimators
+        return tuple(dict.fromkeys([*self.estimators, self.baseline])) if self.refers_to_baseline else self.estimators
 
     @cached_property
     def calls_functions(self) -> bool:
-        return any(each.functions for each in self.evaluated)
+        return any(each.functions or isinstance(each.base, FromFunction) for each in self.evaluated)
 
     def empty_summaries(self, design: Design, cells: int) -> list[np.ndarray]:
         """For each measure, zeros shaped (cell, estimator, component, field)."""
@@ -61,8 +66,9 @@ class Analysis:
 
     def unit(self, design: Design) -> int:
         """How many replications are summarised together. Slow estimators go in short steps."""
-        most = {Pace.FORMULA: design.block, Pace.FUNCTION: 4096, Pace.ROWS: max(design.slab, LANES)}
-        return min(design.block, most[self._pace])
+        if self._pace in (Pace.ROWS, Pace.REFIT) or design.model.fit:
+            return min(design.block, max(design.slab, LANES))
+        return min(design.block, 4096) if self._pace is Pace.FUNCTION else design.block
 
     def guess_seconds(self, design: Design, cells: int, replications: int) -> float:
         """For one replication of so many cells. It only sizes the first tasks; measured times then take over."""
@@ -70,6 +76,8 @@ class Analysis:
         shared = 4 * design.numbers_drawn + design.model.redraw * (6 * p**2 + p**3 / 7) * (2 if over_rows else 1)
         formulas = len(self.estimators) * len(self.measures) * (1 + 0.7 * p)
         each = formulas + searches * 150 * p + calls * 30_000 + over_rows * 40 * design.n * p
+        refits = _refits(self, design.model)
+        each += sum(20 * p**2 if base.is_linear else base.steps * design.n * (p + 3) ** 2 / 20 for base in refits)
         overhead = (100_000 + 30_000 * cells) / min(self.unit(design), replications)
         return float(shared + cells * each + overhead) * 1e-9
 
@@ -93,23 +101,12 @@ class Analysis:
         return _unpickled, (self._pickled,)
 
 
+@lru_cache(maxsize=64)
+def _refits(analysis: Analysis, model: Model) -> set[BaseFit]:
+    setting = setting_of(model)
+    return {base_of(each, setting) for each in analysis.estimators} - {setting.linear}
+
+
 @lru_cache(maxsize=16)
 def _unpickled(data: bytes) -> Analysis:
     return Analysis(*pickle.loads(data))
-
-
-@lru_cache(maxsize=64)
-def _outputs(analysis: Analysis, has_outside: bool) -> tuple[tuple[Node, ...], list[int]]:
-    baseline = {spectrum.BASELINE_LOSS: Subject(analysis.baseline, has_outside).loss}
-    nodes: list[Node] = []
-    starts = []
-    for measure in analysis.measures:
-        starts.append(len(nodes))
-        nodes += [substituted(measure.formula(Subject(each, has_outside)), baseline) for each in analysis.estimators]
-        if measure.name == LOSS:
-            nodes += [_least(each.k) for each in analysis.estimators]
-    return tuple(nodes), starts
-
-
-def _least(k: Node) -> Node:
-    return k if k.axis is Axis.NONE else Node("fold", Op.MINIMUM, (k,))

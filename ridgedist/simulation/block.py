@@ -1,63 +1,36 @@
-"""One block of replications of a design, and any formula's value on it."""
+"""The whole pipeline on one block of replications: data, base fits, rules and measures."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import groupby, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from ridgedist import spectrum
 from ridgedist.estimators.definition import Estimator
-from ridgedist.estimators.prepare import Prepared, pool, prepare
-from ridgedist.experiment.cells import Cell
-from ridgedist.formula.tree import Node, ordered
-from ridgedist.kernels.layout import padded
+from ridgedist.estimators.prepare import pool, prepare
+from ridgedist.fits.kinds import BaseFit, Problem
+from ridgedist.formula.tree import Node
+from ridgedist.kernels.layout import aligned, keep_freed_memory, padded
 from ridgedist.kernels.machine import Machine
 from ridgedist.kernels.search import add_ratios
-from ridgedist.models.design import PILOT, Design
-from ridgedist.shortcuts.fixed import Fixed
-from ridgedist.shortcuts.redrawn import General, Wishart
-from ridgedist.shortcuts.sample import Route, Wanted, reduced, slabs
+from ridgedist.models.design import Cell, Design
+from ridgedist.models.rows import Drawn, reduced
+from ridgedist.models.streams import PILOT
+from ridgedist.shortcuts.choice import shortcut_for
 from ridgedist.simulation.analysis import Analysis
-from ridgedist.simulation.inputs import cell_values, meanings, sample_values
+from ridgedist.simulation.draws import Draws
+from ridgedist.simulation.groups import Group, plan, wanted_by
+from ridgedist.simulation.inputs import cell_values
+from ridgedist.simulation.refits import Values, refit_values, without_gaps
+
+route = shortcut_for
 
 _PILOT_REPLICATIONS = 4096
 _VALUES_AT_ONCE = 2**19
 
-
-@lru_cache(maxsize=4)
-def route(design: Design) -> Route:
-    """The fastest way to draw a design. It depends on the model alone."""
-    if not design.model.redraw:
-        return Fixed(design)
-    return Wishart(design) if design.is_wishart else General(design)
-
-
-class Needs(NamedTuple):
-    """What some formulas need beyond the spectrum."""
-
-    wanted: Wanted
-    preparing: tuple[Estimator, ...]  # those with a search or a function
-    rows: bool
-    pooling: tuple[Estimator, ...]
-
-
-def needs(outputs: Sequence[Node], estimators: Sequence[Estimator]) -> Needs:
-    inputs = frozenset().union(*(node.inputs for node in outputs))
-    preparing = tuple(each for each in estimators if each.inputs & {"search", "call"})
-    rows = any(each.needs_rows for each in preparing)
-    pooling = tuple(
-        each for each in preparing if any(node.kind == "search" and node.value for node in ordered([each.estimate]))
-    )
-    wanted = Wanted(
-        rows or bool(inputs & {"vectors", "call"}),
-        bool(inputs & {"mean_alpha", "var_alpha"}),
-        bool(inputs & {"df", "call"}),
-    )
-    return Needs(wanted, preparing, rows, pooling)
-
-
-_needs = lru_cache(maxsize=64)(needs)
+Errors = dict[str, tuple[int, str]]  # by estimator, the place and text of its function's first error
 
 
 class Measured(NamedTuple):
@@ -65,109 +38,157 @@ class Measured(NamedTuple):
 
     values: np.ndarray  # (row, replication): for each measure, a row for each estimator and component
     first_rows: list[int]  # where each measure's rows begin. Those of the loss are followed by each estimator's k
-    errors: dict[str, tuple[int, str]]  # by estimator, the place and text of its function's first error
+    errors: Errors
 
 
 class Block:
-    def __init__(self, design: Design, number: int, stop: int, analysis: Analysis | Needs) -> None:
+    def __init__(self, design: Design, number: int, stop: int, analysis: Analysis) -> None:
         """The first `stop` replications of block `number`."""
-        self.design, self.source, self.number = design, route(design), number
-        if isinstance(analysis, Analysis):
-            self.outputs = analysis.outputs(design.is_false)
-        self.needs = analysis if isinstance(analysis, Needs) else _needs(self.outputs[0], analysis.evaluated)
-        self.sample = self.source.sample(number, padded(stop), self.needs.wanted)
-        self._values = sample_values(design, self.sample)
-
-    def machine(self, part: slice) -> Machine:
-        values = {node: _cut(value, part) for node, value in self._values.items()}
-        sizes = self.design.p, self.design.model.p, part.stop - part.start
-        return Machine(values, meanings(tuple(self.sample.responses)), *sizes)
-
-    def beta(self, part: slice) -> np.ndarray:
-        """(predictors, batch or 1)."""
-        if self.sample.beta is not None:
-            return _cut(self.sample.beta, part)
-        assert self.sample.vectors is not None
-        return (_cut(self.sample.vectors, part) * self.sample.truth[:, None]).sum(axis=0)
-
-    def data(self, cells: Sequence[Cell], part: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """X (batch or 1, n, predictors) and y (batch, n) of a part of one slab, in each cell."""
-        x, errors = self.source.rows(self.sample, self.number, part)
-        signal, smooth = (x @ self.beta(part).T[..., None])[..., 0], self.design.smooth()
-        for cell in cells:
-            y = cell.x_scale * signal + smooth + cell.error_variance**0.5 * errors
-            yield x if cell.x_scale == 1 else cell.x_scale * x, y
+        keep_freed_memory()
+        self.design, self.number, self._plan = design, number, plan(analysis, design)
+        self._draws = Draws(design, number, stop, self._plan.wanted)
 
     def measure(self, cells: Sequence[Cell], part: slice, skip: int = 0) -> Iterator[Measured]:
         """For each cell, the measures on a part of the block that starts at a multiple of LANES.
 
         Its first `skip` replications are not wanted, so users' functions, which may be slow, are not called on them.
         """
-        outputs, firsts = self.outputs
-        for values, offsets, errors in self.evaluate(outputs, cells, part, skip):
-            yield Measured(values, [offsets[first] for first in firsts], errors)
+        # Cells that differ only in a sigma2 which their model does not use are computed once.
+        alike = [list(same) for _, same in groupby(cells, lambda cell: cell[1:])]
+        first, *others = self._plan.groups
+        measure: Callable[[Sequence[Cell], slice], list[Measured]] = self._swept
+        if others or first.preparing or not first.by_shortcut:
+            measure = partial(self._one_by_one, skip=skip)
+        step = max(1, _VALUES_AT_ONCE // (self._plan.first_rows[-1] * (part.stop - part.start)))
+        for start in range(0, len(alike), step):
+            some = alike[start : start + step]
+            for same, measured in zip(some, measure([same[0] for same in some], part), strict=True):
+                yield from repeat(measured, len(same))
 
-    def evaluate(
-        self, outputs: tuple[Node, ...], cells: Sequence[Cell], part: slice, skip: int = 0
-    ) -> Iterator[tuple[np.ndarray, tuple[int, ...], dict[str, tuple[int, str]]]]:
-        """For each cell, what `Machine.run` gives on a part of the block, and the functions' errors there."""
-        machine = self.machine(part)
-        step = max(1, _VALUES_AT_ONCE // (len(outputs) * (part.stop - part.start)))
-        for start in range(0, len(cells), step):
-            some = cells[start : start + step]
-            if self.needs.preparing:
-                for cell, found in zip(some, self._prepare(machine, some, part, skip), strict=True):
-                    (values,), offsets = machine.run(cell_values(cell), outputs, found.values)
-                    yield values, offsets, found.errors
-            else:  # one sweep serves several cells
-                numbers = [cell_values(cell) for cell in some]
-                table = np.array([list(each.values()) for each in numbers]).T[..., None, None]
-                out, offsets = machine.run({}, outputs, dict(zip(numbers[0], table, strict=True)))
-                yield from ((values, offsets, {}) for values in out)
+    def _swept(self, cells: Sequence[Cell], part: slice) -> list[Measured]:
+        """Closed forms on a shortcut's spectra: one pass of the machine serves all the cells."""
+        numbers = [cell_values(cell) for cell in cells]
+        table = np.array([list(each.values()) for each in numbers]).T[..., None, None]
+        out, _ = self._draws.machine(part).run(
+            {}, self._plan.groups[0].outputs, dict(zip(numbers[0], table, strict=True))
+        )
+        return [Measured(values, self._plan.first_rows[:-1], {}) for values in out]
 
-    def _prepare(self, machine: Machine, cells: Sequence[Cell], part: slice, skip: int) -> list[Prepared]:
-        def run(machine: Machine, cell: Cell, rows: spectrum.Rows | None, skip: int) -> Prepared:
-            pooled = _pooled(self.design, cell, self.needs.pooling) if self.needs.pooling else {}
-            return prepare(self.needs.preparing, machine.evaluator(cell_values(cell)), rows, pooled, add_ratios, skip)
-
-        if not self.needs.rows:
-            return [run(machine, cell, None, skip) for cell in cells]
-        wholes = [Prepared() for _ in cells]
-        for slab in slabs(self.design, part):
-            machine, skipped = self.machine(slab), slab.start - part.start
-            for cell, (x, y), whole in zip(cells, self.data(cells, slab), wholes, strict=True):
-                found = run(machine, cell, self._reduce(x, y, slab), max(skip - skipped, 0))
-                for node, value in found.values.items():
-                    values = whole.values.setdefault(node, np.empty((len(value), part.stop - part.start)))
-                    values[:, skipped : skipped + len(y)] = value
-                for name, (place, text) in found.errors.items():
-                    whole.errors.setdefault(name, (skipped + place, text))
+    def _one_by_one(self, cells: Sequence[Cell], part: slice, skip: int) -> list[Measured]:
+        groups, (*first_rows, rows) = self._plan.groups, self._plan.first_rows
+        count = part.stop - part.start
+        if not all(group.by_shortcut for group in groups):
+            part = slice(part.start, part.stop + count % 2)  # a batch of one is fitted another way, with other rounding
+        wholes = [Measured(aligned(rows, padded(part.stop - part.start)), first_rows, {}) for _ in cells]
+        for piece, cell, drawn, problem in _problems(self._draws, groups, self._plan.wanted.rows, cells, part):
+            whole, offset, size = wholes[cells.index(cell)], piece.start - part.start, piece.stop - piece.start
+            known: Values = {}
+            for group in groups:
+                values, errors = self._evaluate(group, cell, piece, drawn, problem, known, max(skip - offset, 0))
+                if group.rows is None:
+                    known = {spectrum.BASELINE_LOSS: values[:, :size]}
+                else:
+                    whole.values[group.rows, offset : offset + size] = values[:, :size]
+                for name, (place, text) in errors.items():
+                    if offset + place < count:
+                        whole.errors.setdefault(name, (offset + place, text))
         return wholes
 
-    def _reduce(self, x: np.ndarray, y: np.ndarray, part: slice) -> spectrum.Rows:
-        design, basis = self.design, self.design.space.basis
-        assert self.sample.vectors is not None
-        axes = _cut(self.sample.vectors, part).T
-        if design.model.restriction:
-            y = y - (x @ design.origin(self.beta(part)).T[..., None])[..., 0]
-            x, axes = x @ basis, basis.T @ axes
-        x, y = reduced(design, x), reduced(design, y[..., None])[..., 0]
-        return spectrum.Rows(
-            np.broadcast_to(x, (len(y), *x.shape[1:])), y, np.broadcast_to(axes, (len(y), *axes.shape[1:]))
-        )
+    def _evaluate(
+        self,
+        group: Group,
+        cell: Cell,
+        part: slice,
+        drawn: Drawn | None,
+        problem: Problem | None,
+        known: Values,
+        skip: int,
+    ) -> tuple[np.ndarray, Errors]:
+        design, numbers, has_failed = self.design, {}, None
+        if group.by_shortcut:
+            machine, numbers = self._draws.machine(part), cell_values(cell)
+        else:
+            assert problem is not None
+            problem.unwanted = skip
+            inputs = refit_values(design, cell, group.base, problem, drawn, group.inputs)
+            if "call" in group.inputs:
+                has_failed = problem.fitted(group.base).failure > 0
+                inputs = without_gaps(inputs, has_failed)
+            machine = _machine(design, inputs, part.stop - part.start)
+        errors: Errors = {}
+        if group.preparing:
+            evaluate = machine.evaluator(numbers)
+            rows = None
+            if group.rules_need_rows and drawn is not None:
+                rows = _reduced_rows(design, group.base, drawn, *evaluate([spectrum.VECTORS, spectrum.ORIGIN], {}))
+            pooled = _pooled(design, cell, group.base, group.by_shortcut, group.pooling) if group.pooling else {}
+            prepared = prepare(group.preparing, evaluate, rows, pooled, add_ratios, skip)
+            known = known | prepared.values
+            errors = {name: at for name, at in prepared.errors.items() if has_failed is None or not has_failed[at[0]]}
+        return machine.run(numbers, group.outputs, known)[0][0], errors
+
+
+def _problems(
+    draws: Draws, groups: Sequence[Group], needs_rows: bool, cells: Sequence[Cell], part: slice
+) -> Iterator[tuple[slice, Cell, Drawn | None, Problem | None]]:
+    """Each cell on each piece of a part, with its data if they are needed, and what any further base fits take."""
+    has_refits = not all(group.by_shortcut for group in groups)
+    needs_regression = any(group.needs_regression for group in groups)
+    for piece in draws.design.slabs(part) if needs_rows else [part]:
+        for cell, drawn in zip(cells, draws.data(cells, piece) if needs_rows else repeat(None), strict=False):
+            yield piece, cell, drawn, draws.problem(cell, piece, drawn, needs_regression) if has_refits else None
+
+
+def _machine(design: Design, inputs: Values, batch: int) -> Machine:
+    return Machine(inputs, {}, len(inputs[spectrum.LAM]), design.model.p, batch)
+
+
+def _reduced_rows(
+    design: Design, base: BaseFit, drawn: Drawn, vectors: np.ndarray, origin: np.ndarray
+) -> spectrum.Rows:
+    """The regression whose spectrum this is. The y of a family other than the normal is left as it was drawn."""
+    x, y, predictors = drawn.x, drawn.y, design.model.p
+    axes = vectors.reshape(-1, predictors, len(y)).T
+    if len(x) == 1 and (axes == axes[:1]).all():
+        axes = axes[:1]
+    if (basis := base.free_directions(predictors)) is not None:
+        y = y - (x @ origin.T[..., None])[..., 0]
+        x, axes = x @ basis, basis.T @ axes
+    x = reduced(design, x)
+    if design.model.family is None:
+        y = reduced(design, y[..., None])[..., 0]
+    return spectrum.Rows(
+        np.broadcast_to(x, (len(y), *x.shape[1:])), y, np.broadcast_to(axes, (len(y), *axes.shape[1:]))
+    )
 
 
 @lru_cache(maxsize=256)
-def _pooled(design: Design, cell: Cell, estimators: tuple[Estimator, ...]) -> dict[Node, np.ndarray]:
-    """A k for the whole cell, chosen on replications of its own so that it cannot flatter itself."""
-    return pool(estimators, _pilot(design, estimators).evaluator(cell_values(cell)))
+def _pooled(
+    design: Design, cell: Cell, base: BaseFit, by_shortcut: bool, estimators: tuple[Estimator, ...]
+) -> dict[Node, np.ndarray]:
+    """A k for the whole cell, tuned on separate replications to avoid optimistic bias."""
+    draws, group, part = _pilot(design, base, by_shortcut, estimators)
+    if by_shortcut:
+        return pool(estimators, draws.machine(part).evaluator(cell_values(cell)))
+    pieces = []
+    for piece, _, drawn, problem in _problems(draws, [group], group.needs_rows(design), [cell], part):
+        assert problem is not None
+        values = refit_values(design, cell, base, problem, drawn, group.inputs)
+        if not base.is_linear:  # the loss of each replication then stands for its risk
+            values |= {spectrum.MEAN_ALPHA: values[spectrum.ALPHA], spectrum.VAR_ALPHA: 0 * values[spectrum.ALPHA]}
+        size = piece.stop - piece.start
+        pieces.append({node: np.broadcast_to(value, (len(value), size)) for node, value in values.items()})
+    inputs = {node: np.hstack([piece[node] for piece in pieces]) for node in pieces[0]}
+    has_fit = np.isfinite(inputs[spectrum.ALPHA] + inputs[spectrum.TRUE_ALPHA]).all(axis=0)
+    inputs[spectrum.LAM][:, ~has_fit] = np.nan
+    inputs[spectrum.P] = inputs[spectrum.P][:, :1]
+    return pool(estimators, _machine(design, inputs, part.stop).evaluator({}))
 
 
 @lru_cache(maxsize=2)
-def _pilot(design: Design, estimators: tuple[Estimator, ...]) -> Machine:
+def _pilot(
+    design: Design, base: BaseFit, by_shortcut: bool, estimators: tuple[Estimator, ...]
+) -> tuple[Draws, Group, slice]:
     size = min(_PILOT_REPLICATIONS, max(design.block, 256))
-    return Block(design, PILOT, size, needs([each.estimate for each in estimators], ())).machine(slice(0, size))
-
-
-def _cut(values: np.ndarray, part: slice) -> np.ndarray:
-    return values if values.shape[-1] == 1 else values[..., part]
+    group = Group(base, by_shortcut, (), tuple(each.estimate for each in estimators))
+    return Draws(design, PILOT, size, wanted_by([group], design)._replace(rows=False)), group, slice(0, size)

@@ -7,15 +7,16 @@ from operator import add
 import numpy as np
 
 from ridgedist import spectrum
-from ridgedist.experiment.cells import Cell
 from ridgedist.formula.primitives import Op
-from ridgedist.formula.tree import Axis, Node, mapped, symbol, total
-from ridgedist.models.design import Design
+from ridgedist.formula.tree import Axis, Node, mapped, number, symbol, total
+from ridgedist.models.design import Cell, Design
 from ridgedist.shortcuts.sample import Noise, Sample
 from ridgedist.spectrum import LAM, SIGMA2, TRUE_ALPHA
 
 _SIGMA, _X_SCALE = symbol("sigma"), symbol("x_scale")
 _UNIT_LAM = symbol("unit_lam", Axis.EIGEN)  # before x_scale
+_BETA_SCALE = symbol("beta_scale")
+_UNIT_TRUTH, _UNIT_ORIGIN = symbol("unit_truth", Axis.EIGEN), symbol("unit_origin", Axis.PREDICTOR)  # before beta_scale
 _NOISE_MEAN, _NOISE_VARIANCE = symbol("noise_mean", Axis.EIGEN), symbol("noise_variance", Axis.EIGEN)
 
 
@@ -45,9 +46,9 @@ def sample_values(design: Design, sample: Sample) -> dict[Node, np.ndarray]:
     noise = sample.noise or _white(p)
     values = spectrum.sizes(design.rows, p, predictors, design.centred) | {
         _UNIT_LAM: sample.lam,
-        TRUE_ALPHA: sample.truth,
+        _UNIT_TRUTH: sample.truth,
         _NOISE_MEAN: noise.mean,
-        _NOISE_VARIANCE: noise.variance,
+        _NOISE_VARIANCE: noise.variance if design.model.errors.moments > 2 else np.full((p, 1), np.inf),
         spectrum.DF: sample.df if design.df is None and sample.df is not None else np.array(design.df, float, ndmin=2),
     }
     values |= {_along(name): response.along for name, response in sample.responses.items()}
@@ -55,18 +56,19 @@ def sample_values(design: Design, sample: Sample) -> dict[Node, np.ndarray]:
         values[_residual_product(first, second)] = (a.residual * b.residual).sum(axis=0, keepdims=True)
     if sample.vectors is not None:
         values[spectrum.VECTORS] = sample.vectors.reshape(p * predictors, -1)
-        values[spectrum.ORIGIN] = np.zeros((p, 1)) if sample.beta is None else design.origin(sample.beta)
-    if design.is_false and sample.beta is not None:
+        values[_UNIT_ORIGIN] = np.zeros((p, 1)) if sample.beta is None else design.origin(sample.beta)
+    if design.restriction_may_be_violated and sample.beta is not None:
         values[spectrum.OUTSIDE] = design.outside(sample.beta)
     return values
 
 
 def cell_values(cell: Cell) -> dict[Node, float]:
-    return {SIGMA2: cell.error_variance, _SIGMA: cell.error_variance**0.5, _X_SCALE: cell.x_scale}
+    variance = cell.error_variance
+    return {SIGMA2: variance, _SIGMA: variance**0.5, _X_SCALE: cell.x_scale, _BETA_SCALE: cell.beta_scale}
 
 
 @cache
-def meanings(responses: tuple[str, ...]) -> dict[Node, Node]:
+def meanings(responses: tuple[str, ...], scales_beta: bool) -> dict[Node, Node]:
     """The spectrum of a cell, in terms of those inputs."""
     weights: dict[str, Node | float] = {"outside": _X_SCALE, "smooth": 1.0, "errors": _SIGMA}
     centre = TRUE_ALPHA
@@ -85,10 +87,17 @@ def meanings(responses: tuple[str, ...]) -> dict[Node, Node]:
             spectrum.OUTSIDE_FITTED: _fitted("outside"),
             spectrum.OUTSIDE_RSS: _residual_product("outside", "outside") * _X_SCALE**2,
         }
-    return outside | {
-        LAM: _UNIT_LAM * _X_SCALE**2,
-        spectrum.ALPHA: mapped(Op.MULTIPLY_ADD, _fitted("errors"), _SIGMA / _X_SCALE, centre),
-        spectrum.RSS: terms[0] if len(terms) == 1 else mapped(Op.MAXIMUM, reduce(add, terms), 0),
-        spectrum.MEAN_ALPHA: centre + _SIGMA * _NOISE_MEAN / LAM**0.5,
-        spectrum.VAR_ALPHA: SIGMA2 * _NOISE_VARIANCE / LAM,
-    }
+    always_fitted = dict.fromkeys((spectrum.NO_BASE_FIT, spectrum.SEPARATED, spectrum.NOT_CONVERGED), number(0))
+    return (
+        outside
+        | always_fitted
+        | {
+            TRUE_ALPHA: _UNIT_TRUTH * _BETA_SCALE if scales_beta else _UNIT_TRUTH,
+            spectrum.ORIGIN: _UNIT_ORIGIN * _BETA_SCALE if scales_beta else _UNIT_ORIGIN,
+            LAM: _UNIT_LAM * _X_SCALE**2,
+            spectrum.ALPHA: mapped(Op.MULTIPLY_ADD, _fitted("errors"), _SIGMA / _X_SCALE, centre),
+            spectrum.RSS: terms[0] if len(terms) == 1 else mapped(Op.MAXIMUM, reduce(add, terms), 0),
+            spectrum.MEAN_ALPHA: centre + _SIGMA * _NOISE_MEAN / LAM**0.5,
+            spectrum.VAR_ALPHA: SIGMA2 * _NOISE_VARIANCE / LAM,
+        }
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from ridgedist.errors import InputError, unknown
 from ridgedist.experiment.load import MAX_REPLICATIONS, Experiment, Source
 from ridgedist.shortcuts.sample import Wanted
-from ridgedist.simulation.block import Block, Needs
+from ridgedist.simulation.draws import Draws
 
 
 class Replay(NamedTuple):
@@ -42,11 +42,10 @@ def replay(
         if value is None and len(values) > 1:
             raise InputError(f"say which {key} to replay: {', '.join(map(str, values[:20]))}")
         if value is not None and value not in values:
-            raise unknown(key, value, map(str, values)) if values else InputError("the grid has no rho")
+            raise unknown(key, value, map(str, values)) if values else InputError(f"the grid has no {key}")
     wanted = tuple(values[0] if chosen[key] is None else chosen[key] for key, values in factors.items())
     design, cell = next((design, each) for design, cells in study.designs for each in cells if each.key == wanted)
     number, place = divmod(int(replication), design.block)
-    block = Block(design, number, place + 1, Needs(Wanted(vectors=True), (), False, ()))
-    part = slice(place, place + 1)
-    ((x, y),) = block.data([cell], part)
-    return Replay(x[0].copy(), y[0], block.beta(part)[:, 0].copy())
+    draws = Draws(design, number, place + 1, Wanted(vectors=True))
+    (drawn,) = draws.data([cell], slice(place, place + 1))
+    return Replay(drawn.x[0].copy(), drawn.y[0].copy(), drawn.beta[:, 0].copy())

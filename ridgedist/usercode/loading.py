@@ -37,6 +37,8 @@ class UserFunction:
 
 def load(given: Any, folder: Path, adapt: Callable[[Any], Any] = lambda found: found) -> UserFunction:
     """Take a callable, "file.py:name" (relative to `folder`) or "module:name". `adapt` makes a function of it."""
+    if not (isinstance(given, str) or callable(given) or hasattr(given, "fit")):
+        raise InputError(f'expected a function, "file.py:name" or "module:name", not {given!r:.60}')
     name = name_of(given)
     with _beside(given, folder):
         function = adapt(_imported(given, folder) if isinstance(given, str) else given)

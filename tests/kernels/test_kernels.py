@@ -11,10 +11,10 @@ from ridgedist.kernels.bartlett import bartlett
 from ridgedist.kernels.laws import Law
 from ridgedist.kernels.layout import LANES
 from ridgedist.kernels.machine import Machine
+from ridgedist.kernels.spectra import spectra
 from ridgedist.kernels.summary import summarise
+from ridgedist.models.products import draw_rows
 from ridgedist.moments import BATCHES, COUNT, M2, M3, MEAN, SUMS, WIDE, Span, collapse, push
-from ridgedist.shortcuts.factors import spectra
-from ridgedist.shortcuts.products import draw_rows
 
 quick = settings(derandomize=True, deadline=None, max_examples=200)
 

@@ -6,14 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ridgedist
-from ridgedist.shortcuts.products import WIDE
+from ridgedist.models.products import WIDE
+from tests.assertions import assert_close
 from tests.estimators import reference
 from tests.simulation import plain
 from tests.simulation.models import DIRECTIONS, FALSE, LAST_HELD, LAWS, MODELS, NORMAL, OUTLIERS, TRUE
 
 
 def check(model, count, n=30, rho=0.8):
-    measures = ["bias", "prediction_error", "beats_baseline"]
+    measures = ["bias", "prediction_error", "beats_baseline", "geometric_mean_loss"]
     study = ridgedist.Experiment.load(plain.study(model, n, rho, replications=count, measures=measures))
     results = ridgedist.simulate(study).squeeze(["model", "n", "rho", "sigma2"])
     data = [ridgedist.replay(study, i) for i in range(count)]
@@ -29,11 +30,15 @@ def check(model, count, n=30, rho=0.8):
         "variance": errors.var(axis=0).sum(axis=-1),
         "prediction_error": np.mean(fitted, axis=0),
         "beats_baseline": (loss < loss[:, :1]).mean(axis=0),
+        "geometric_mean_loss": np.exp(np.log(loss).mean(axis=0)),
     }
     for name, values in expected.items():
+        if name in ("mse", "mse_se", "variance") and np.isinf(results.mse).any():
+            assert n <= 2 + model["p"] + model.get("difference", 0)  # only then is the MSE infinite
+            continue
         # A coefficient that happens to be near 0 still carries the rounding of its whole vector.
         floor = 1e-9 * abs(values).max() if name == "bias" else 0
-        np.testing.assert_allclose(results[name], values, rtol=1e-6, atol=1e-11 + floor, err_msg=name)
+        assert_close(results[name], values, rtol=1e-6, atol=1e-11 + floor)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -85,7 +90,7 @@ def test_a_late_replication(name):
     study = plain.study(MODELS[name])
     before, after = (ridgedist.simulate(study, replications=count).mse.values.ravel() for count in (17_777, 17_778))
     (loss,) = plain.losses(MODELS[name], [ridgedist.replay(study, 17_777)])
-    np.testing.assert_allclose(after * 17_778 - before * 17_777, loss, rtol=1e-7)
+    assert_close(after * 17_778 - before * 17_777, loss, rtol=1e-7)
 
 
 @pytest.mark.parametrize("name", ["toeplitz", "t, intercept", "mean", "unit-sd, fixed X"])
@@ -109,7 +114,7 @@ def test_a_function_of_x_and_y_sees_the_replications_own_data(name):
     study = plain.study(MODELS[name], sigma2=[1, 3], replications=1100, estimators=[], define=define)
     mse = ridgedist.simulate(study).mse
     for other in ("rows", "batched"):
-        np.testing.assert_allclose(mse.sel(estimator=other), mse.sel(estimator="fixed"), rtol=1e-9)
+        assert_close(mse.sel(estimator=other), mse.sel(estimator="fixed"), rtol=1e-9)
 
 
 def test_a_failing_function_is_named_with_a_replication_that_replays(caplog):

@@ -1,12 +1,10 @@
-"""The engine draws what the definitions say: against plain simulations, closed forms and the general route."""
+"""The engine draws what the definitions say: against plain simulations, closed forms and drawing rows to fit them."""
 
 import numpy as np
 import pytest
 
 import ridgedist
-from ridgedist.shortcuts.fixed import Fixed
-from ridgedist.shortcuts.redrawn import General
-from ridgedist.simulation import block as chunk
+from ridgedist.shortcuts import choice
 from tests.assertions import assert_below
 from tests.simulation import plain
 from tests.simulation.models import FALSE, MODELS, NORMAL
@@ -16,10 +14,12 @@ from tests.simulation.models import FALSE, MODELS, NORMAL
 def general(monkeypatch):
     def simulate(study):
         with monkeypatch.context() as patch:
-            patch.setattr(
-                chunk, "route", lambda design: General(design) if design.model.redraw else Fixed(design, False)
-            )
-            return ridgedist.simulate(study)
+            patch.setattr(choice, "SHORTCUTS", ())
+            choice.shortcut_for.cache_clear()
+            try:
+                return ridgedist.simulate(study)
+            finally:
+                choice.shortcut_for.cache_clear()
 
     return simulate
 
@@ -37,14 +37,9 @@ def test_each_model_against_a_plain_simulation(name):
     plain.assert_agrees(ridgedist.simulate(study), plain.losses(model, data))
 
 
-def _has_shortcut(model):
-    ((design, _),) = ridgedist.Experiment.load(plain.study(model)).designs
-    return design.is_wishart or (not design.model.redraw and design.is_normal and not design.order)
-
-
-@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if _has_shortcut(model)])
-def test_each_shortcut_against_the_general_route(name, general):
-    study = plain.study(MODELS[name], n=15, replications=100_000)
+@pytest.mark.parametrize("name", MODELS)
+def test_each_shortcut_against_drawing_and_fitting(name, general):
+    study = plain.study(MODELS[name], n=15, replications=40_000)
     shortcut, drawn = ridgedist.simulate(study), general(study)
     assert not shortcut.mse.equals(drawn.mse)
     assert_same(shortcut, drawn)

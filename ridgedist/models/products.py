@@ -19,6 +19,10 @@ class Products(NamedTuple):
     carried_back: np.ndarray
     kept: np.ndarray
 
+    def centred(self, n: int) -> np.ndarray:
+        """The products after centring, where the one given column is of ones."""
+        return self.own - self.with_given * self.with_given.swapaxes(0, 1) / n
+
 
 def draw_rows(
     bits: np.ndarray,
@@ -47,12 +51,12 @@ def draw_rows(
         draw(with_given, carried_back, keep.start, kept, 0, np.empty((0, 0, 0, 0)), *scratch)
         return Products(own, with_given, carried_back, kept)
 
-    spilt = np.zeros((1 + carry_back, LANES, _ROWS_AT_ONCE, q + 1))
+    row_buffer = np.zeros((1 + carry_back, LANES, _ROWS_AT_ONCE, q + 1))
     for start in range(0, count, LANES):
-        against, sums = np.zeros((q + 1, given.shape[1], LANES)), np.zeros((len(spilt), LANES, q + 1, q + 1))
+        against, sums = np.zeros((q + 1, given.shape[1], LANES)), np.zeros((len(row_buffer), LANES, q + 1, q + 1))
         for top in range(0, n + order, _ROWS_AT_ONCE):
-            draw(against, carried_back, keep.start - start, kept, top, spilt, *scratch)
-            for total, rows in zip(sums, spilt[:, :, : n + order - top], strict=True):
+            draw(against, carried_back, keep.start - start, kept, top, row_buffer, *scratch)
+            for total, rows in zip(sums, row_buffer[:, :, : n + order - top], strict=True):
                 total += rows.mT @ rows
         lanes = np.s_[..., start : start + LANES]
         own[lanes], with_given[lanes], carried_back[lanes] = sums[0].T, against, sums[-1, :, :back, :back].T

@@ -1,0 +1,51 @@
+"""Whether a study's estimators, base fits and measures suit its models."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from ridgedist.errors import InputError, at
+from ridgedist.estimators.bases import base_of, objection, setting_of
+from ridgedist.estimators.catalogue import too_few_coefficients
+from ridgedist.estimators.definition import Estimator
+from ridgedist.experiment.models import Resolved
+from ridgedist.fits.kinds import Mixed
+
+
+def objection_in(estimator: Estimator, models: Mapping[str, Resolved]) -> str | None:
+    """Why one of the models cannot have this estimator, if one cannot."""
+    for name, (model, *_) in models.items():
+        setting = setting_of(model)
+        if reason := objection(estimator, setting):
+            return f"in models.{name}, {reason}"
+        with at(f"fits.{estimator.fit or models[name].settings.get('fit')}, in models.{name}"):
+            basis = base_of(estimator, setting).free_directions(model.p)
+        if estimator.min_p > (free := model.p if basis is None else basis.shape[1]):
+            return too_few_coefficients(estimator, free)
+    return None
+
+
+def check_fits(estimators: Sequence[Estimator], models: Mapping[str, Resolved]) -> None:
+    named = {each.fit: each.base for each in estimators if each.base}
+    for name, resolved in models.items():
+        own = {resolved.settings["fit"]: resolved.model.fit} if resolved.model.fit else {}
+        for fit, base in (named | own).items():
+            with at(f"fits.{fit}, in models.{name}"):
+                base.check(resolved.model.p)
+                if isinstance(base, Mixed) and base.r is not None:
+                    raise InputError("a study draws r anew in each replication. Leave r out; bias makes it false")
+
+
+def check_measures(measures: Collection[str], estimators: Sequence[Estimator], models: Mapping[str, Resolved]) -> None:
+    if "mse_exact" in measures and not any(_linear_fits(estimators, models)):
+        raise InputError(
+            "measures: mse_exact is known only for least squares and its restricted and mixed forms. "
+            "mse_nominal gives the papers' approximation"
+        )
+
+
+def may_lack_a_base_fit(estimators: Sequence[Estimator], models: Mapping[str, Resolved]) -> bool:
+    return not all(_linear_fits(estimators, models))
+
+
+def _linear_fits(estimators: Sequence[Estimator], models: Mapping[str, Resolved]) -> list[bool]:
+    settings = {setting_of(resolved.model) for resolved in models.values()}
+    return [base_of(estimator, setting).is_linear for setting in settings for estimator in estimators]

@@ -1,0 +1,108 @@
+"""The model stage on one block: its data sets, and least squares on them where a shortcut gives that."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from ridgedist import spectrum, transforms
+from ridgedist.fits.interface import DataSets
+from ridgedist.fits.kinds import Problem
+from ridgedist.fits.least_squares import Regression
+from ridgedist.formula.tree import Node
+from ridgedist.kernels.layout import padded
+from ridgedist.kernels.machine import Machine
+from ridgedist.models.design import Cell, Design
+from ridgedist.models.rows import Drawn, draw_data
+from ridgedist.models.streams import Stream
+from ridgedist.shortcuts.choice import shortcut_for
+from ridgedist.shortcuts.sample import Wanted
+from ridgedist.simulation.inputs import cell_values, meanings, sample_values
+
+
+class Draws:
+    def __init__(self, design: Design, block: int, stop: int, wanted: Wanted) -> None:
+        """The first `stop` replications of a block."""
+        self.design, self.block, self._shortcut = design, block, shortcut_for(design)
+        if self._shortcut:
+            self._sample = self._shortcut.sample(block, padded(stop), wanted)
+            self._values = sample_values(design, self._sample)
+        self._machine: tuple[slice, Machine] | None = None
+
+    def machine(self, part: slice) -> Machine:
+        """Formulas on the shortcut's spectra, given the `cell_values`."""
+        if self._machine is None or self._machine[0] != part:
+            design, values = self.design, {node: _cut(value, part) for node, value in self._values.items()}
+            of_inputs = meanings(tuple(self._sample.responses), design.model.signal_to_noise is not None)
+            self._machine = part, Machine(values, of_inputs, design.p, design.model.p, part.stop - part.start)
+        return self._machine[1]
+
+    def vectors(self, part: slice) -> np.ndarray:
+        """The shortcut's eigenvectors, (eigenvalue, predictor, batch or 1)."""
+        assert self._sample.vectors is not None
+        return _cut(self._sample.vectors, part)
+
+    def data(self, cells: Sequence[Cell], part: slice) -> Iterator[Drawn]:
+        """Each cell's data sets on a part of one slab."""
+        design = self.design
+        if not self._shortcut:
+            yield from draw_data(design, self.block, cells, part)
+            return
+        x, errors, z = self._shortcut.rows(self._sample, self.block, part)
+        beta = self._beta(part)
+        signal = (beta.T[:, None] @ x.mT)[:, 0]
+        for cell in cells:
+            y = cell.error_variance**0.5 * errors
+            y += signal if cell.x_scale * cell.beta_scale == 1 else cell.x_scale * cell.beta_scale * signal
+            if design.model.smooth is not None or design.model.true_intercept:
+                y += design.smooth() + design.model.true_intercept
+            yield Drawn(x if cell.x_scale == 1 else cell.x_scale * x, y, beta * cell.beta_scale, z)
+
+    def problem(self, cell: Cell, part: slice, drawn: Drawn | None, is_linear: bool) -> Problem:
+        """What base fits are given. `is_linear` says whether any of them needs the cross products."""
+        design, regression = self.design, None
+        if is_linear and self._shortcut and not design.model.restriction:
+            regression = self._regression(cell, part)
+        beta = self._beta(part) * cell.beta_scale if drawn is None else drawn.beta
+        data = partial(self._data_sets, cell, part, drawn)
+        return Problem(data, design.model.family, regression, beta, partial(self._prior_errors, cell, part))
+
+    def _beta(self, part: slice) -> np.ndarray:
+        if self._sample.beta is not None:
+            return _cut(self._sample.beta, part)
+        return (self.vectors(part) * _cut(self._sample.truth, part)[:, None]).sum(axis=0)
+
+    def _regression(self, cell: Cell, part: slice) -> Regression:
+        design, sample = self.design, self._sample
+        nodes: list[Node] = [spectrum.ALPHA, spectrum.RSS]
+        alpha, rss = self.machine(part).evaluator(cell_values(cell))(nodes, {})
+        lengths = cell.x_scale * np.sqrt(_cut(sample.lam, part))
+        x = self.vectors(part).swapaxes(0, 1) * lengths
+        spread = None if sample.spread is None else cell.x_scale * _cut(sample.spread, part)
+        return Regression(x, lengths * alpha, rss[0], design.rows - design.centred, spread)
+
+    def _data_sets(self, cell: Cell, part: slice, drawn: Drawn | None) -> DataSets:
+        assert drawn is not None
+        design, model = self.design, self.design.model
+        x = transforms.centre_or_difference(drawn.x, False, model.difference)
+        y = transforms.centre_or_difference(drawn.y[..., None], False, model.difference)[..., 0]
+        slab, skipped = divmod(part.start, design.slab)
+        seeds = design.streams.rng(Stream.SUBSAMPLES, self.block, slab).bit_generator.random_raw(skipped + len(y))
+        return DataSets(
+            x.mT,
+            y,
+            design.centred,
+            seeds=seeds[skipped:],
+            difference=model.difference,
+            true_beta=drawn.beta,
+            true_intercept=model.true_intercept if design.centred else 0.0,
+            true_dispersion=cell.error_variance,
+        )
+
+    def _prior_errors(self, cell: Cell, part: slice, rows: int) -> np.ndarray:
+        normals = self.design.streams.rng(Stream.PRIOR, self.block).standard_normal((part.stop, rows))
+        return cell.error_variance**0.5 * normals[part].T
+
+
+def _cut(values: np.ndarray, part: slice) -> np.ndarray:
+    return values if values.shape[-1] == 1 else values[..., part]

@@ -118,6 +118,8 @@ def test_workbook(tmp_path):
         ("0,1,2\n3,9,4\n5,1,8\n", "row 1 may hold the columns' names or data"),
         ("y\ta\n12\t7.107\n15\t838\n", "row 2: '7.107' may mean 7.107 or 7107"),
         ("g,y\na,1.5\nb,<0.5\nc,2\n", "row 2: 'a' is not a number\ncolumn 'y', row 3.*\n.*--exclude g,y.*--factors"),
+        ("0,1\n1.5,2.5\n3.5,1.25\n", "row 1 may hold the columns' names or data"),
+        (CLEAN + "\nx2,y,x 1\n1,2,3\n", "row 6 has text among numbers, and may start another table"),
         ("y x z\n1 2 3\n4 5\n7 9 8\n", "row 3 has 2 cells"),
         ("y,x\n" + "1,2\n" * 400 + "1,2,3\n" + "1,2\n" * 9000, "row 402 has 3 cells"),
         ("y,x\n", "no data"),
@@ -237,6 +239,10 @@ def test_a_doubtful_layout_names_the_row_and_options_settle_it(tmp_path):
 
 def test_utf_8_is_never_taken_for_windows_text(tmp_path):
     assert read(tmp_path, "\u03c3²\tn\tA\tB\n1\t10\t4.10\t1.10\n1\t20\t1.20\t1.30\n").names[0] == "\u03c3²"
+
+
+def test_a_named_row_with_a_missing_value_is_data_even_at_either_end(tmp_path):
+    assert read(tmp_path, "name,y\nAnn,NA\nBo,3\nCy,9\nDi,\n").rows.tolist() == [2, 3, 4, 5]
 
 
 def test_a_file_with_no_header(tmp_path, caplog):

@@ -30,7 +30,8 @@ class Body:
         file = io.BytesIO(self.data)
         file.seek(self.above.end)
         options |= {"sep": self.delimiter.replace(" ", r"\s+"), "names": range(self.width), "index_col": False}
-        options |= {"skip_blank_lines": False, "skipinitialspace": True, "keep_default_na": False}
+        options |= {"skip_blank_lines": False, "keep_default_na": False}
+        options["skipinitialspace"] = f"{self.delimiter} ".encode() in self.data[:100_000]  # it slows pandas
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 return pd.read_csv(file, **options)
@@ -100,13 +101,20 @@ class Body:
         if set(empty.get(0, ())) == {"-"}:  # the units of quantities that have none
             notes.insert(0, 0)
         kept[notes] = False
+        inner = [i for i in notes if is_text[i, is_numeric].sum() > 1 and is_number[:i].any() and is_number[i:].any()]
+        for i, row in self.written(inner).items():
+            if row != self.above.cells[: len(row)] and not (_NOTE.match(row[0]) or RULE.fullmatch("".join(row))):
+                raise InputError(
+                    f"row {numbers[i]} has text among numbers, and may start another table. "
+                    "Keep one table in the file (fit takes --header and --rows, to say where it is)"
+                )
 
         places, labels = np.flatnonzero(kept), {}
         for j, column in words.items():
             for i, word in column[column.isin(list(filter(LABEL.fullmatch, column.unique())))].items():
                 if kept[i]:
                     labels[int(np.searchsorted(places, i))] = word, bool(is_numeric[j])
-        sample = values[:, np.flatnonzero(is_numeric)[:8]][places]
+        sample = values.T[np.flatnonzero(is_numeric)[:8]].take(places, axis=1).T
         summaries = places[find_summaries(sample, numbers[places], dict(sorted(labels.items())))]
         kept[summaries] = False
         return kept, [*notes, *summaries.tolist()]
@@ -119,13 +127,13 @@ def _notes(
     has_number, misplaced = is_number.any(axis=1), is_text[:, is_numeric].sum(axis=1)
     first, last = np.flatnonzero(has_number)[[0, -1]]
     place = np.arange(len(kept))
-    notes = is_text.any(axis=1) & ~has_number & ((misplaced > 0) | (place < first) | (place > last))
-    if is_numeric.sum() == 1:
-        is_full = is_text.sum(axis=1) >= (is_text | is_number)[first].sum()
-        # With one column of numbers, a full row without any is more likely data with a mistyped cell.
-        notes &= ~((misplaced > 0) & (place > first) & np.roll(kept, 1) & is_full)
+    is_full = is_text.sum(axis=1) >= is_text[first].sum() + misplaced
+    notes = is_text.any(axis=1) & ~has_number & ((misplaced > 0) | (~is_full & ((place < first) | (place > last))))
+    if is_numeric.sum() == 1:  # then a full row with no number is more likely data with a mistyped cell
+        notes &= ~(is_full & (place > first) & np.roll(kept, 1))
     for i, word in words.get(0, pd.Series()).items():
-        if (_NOTE.match(word) or RULE.fullmatch(word)) and not is_number[i, is_numeric].all():
+        is_sentence = word.count(" ") > 2 and i > last and is_text[i].sum() == 1
+        if (is_sentence or _NOTE.match(word) or RULE.fullmatch(word)) and not is_number[i, is_numeric].all():
             notes[i] = True
     return np.flatnonzero(notes).tolist()
 

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from pathlib import Path
 
 import charset_normalizer
@@ -37,7 +38,7 @@ def contents(path: Path, sheet: str | None) -> tuple[bytes, bool]:
     if text is None or b"\0" in (data := raw if text.encoding == "utf_8" else text.output())[:10_000]:
         raise InputError('it is not text in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8", or as .xlsx')
     data = data.removeprefix(codecs.BOM_UTF8)
-    return b"\n".join(data.splitlines()) if b"\r" in data else data, False
+    return b"\n".join(data.splitlines()) if re.search(b"\r[^\n]", data[:3_000_000]) else data, False
 
 
 def _workbook(path: Path, name: str | None) -> str:

@@ -149,18 +149,22 @@ def _find_header(rows: list[Row], expected: Sequence[str]) -> tuple[Row, bool]:
     top = max(range(first), key=merit, default=None)
     cells, below = sample[first], sample[first + 1 :]
     values = [float(cell) for cell in cells if re.fullmatch(r"\d+(\.\d+)?", cell)]
-    evenly_spaced = len(values) > 2 and values[0] != values[1] and np.allclose(np.diff(values, 2), 0)
-    names_numbers = any(  # some names are numbers, such as years, but not all
+    steps = np.diff(values)  # names that are numbers, such as years or wavelengths, rise steadily
+    is_series = (
+        len(steps) > 0 and steps.min() > 0 and (len(steps) > 7 or np.allclose(steps, steps[0] if len(steps) > 1 else 1))
+    )
+    text_over_numbers = any(
         is_text(cell) and 2 * sum(bool(marks("".join(other[j : j + 1]))) for other in below) > len(below)
         for j, cell in enumerate(cells)
     )
     if top is not None:
         is_attached = rows[first].number == rows[top].number + 1 and not sample[top][0].startswith("#")
-        if merit(top)[0] or (is_attached and not names_numbers and not evenly_spaced):
+        if merit(top)[0] or (is_attached and not text_over_numbers and not is_series):
             return rows[top], True
-    if names_numbers or not numbers[first] or (evenly_spaced and len(values) < len(cells)):
+    is_named = bool(wanted & set(map(folded, rows[first].cells))) or (is_series and 2 < len(values) < len(cells))
+    if text_over_numbers or is_named or not numbers[first]:
         return rows[first], True
-    if evenly_spaced:
+    if is_series:
         raise InputError(
             f"row {rows[first].number} may hold the columns' names or data. Give the columns names "
             f"(fit takes --header {rows[first].number}, or --header 0 for none)"

@@ -9,7 +9,7 @@ from ridgedist.errors import InputError
 LABEL = re.compile(
     r"\W*((grand|overall|column|sample|group|sub)\W?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt|insgesamt|"
     r"overall|all|means?|average|avg|mittelwert|moyenne|media|median|mode|min(imum)?|max(imum)?|range|count|"
-    r"var(iance)?|s\.?[de]|sem|cv|std|(st|std|standard)\W*(dev|err)\w*|Σ)\W*|"
+    r"var(iance)?|s\.?[de]|sem|std|(st|std|standard)\W*(dev|err)\w*|Σ)\W*|"
     r"(sub\W?)?total\b.*|.* (total|mean|average)",
     re.IGNORECASE,
 )
@@ -31,7 +31,7 @@ def find_summaries(values: np.ndarray, rows: np.ndarray, labels: dict[int, tuple
         is_label = i in labels and labels[i][1]
         if is_label or follows or _summarises(values[i], values[above]) or _summarises(values[i], values[group]):
             found.append(i)
-    if count and 0 not in found and _summarises(values[0], values[1:][np.isin(range(1, count), found, invert=True)]):
+    if count and 0 not in found and _summarises(values[0], np.delete(values, [0, *found], axis=0)):
         found.insert(0, 0)
 
     start = count  # of the closing run of rows that are summaries, or are labelled as such
@@ -58,8 +58,10 @@ def _summarises(row: np.ndarray, others: np.ndarray) -> bool:
     if len(others) < 3:
         return False
     with np.errstate(all="ignore"):
-        known = np.isfinite(others)
-        sizes, sums = known.sum(axis=0), others.sum(axis=0, where=known)
+        sums, sizes = others.sum(axis=0), np.full(len(row), len(others))
+        for j in np.flatnonzero(~np.isfinite(sums)):
+            known = others[np.isfinite(others[:, j]), j]
+            sums[j], sizes[j] = known.sum(), len(known)
         mean, some = sums / sizes, others[:: 1 + len(others) // 1000]
         spread = np.sqrt(np.nansum((some - mean) ** 2, axis=0) / len(some))
         places = sum(abs(np.round(row, digits) - row) > 1e-12 * abs(row) for digits in range(9))

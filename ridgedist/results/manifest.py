@@ -112,25 +112,37 @@ def describe(experiment: Experiment) -> Manifest:
         models={name: _model_entry(resolved) for name, resolved in experiment.models.items()},
         estimators={each.name: _estimator_entry(each, experiment) for each in experiment.estimators},
         versions=_versions(),
+        criterion=experiment.criterion,
+        fits=experiment.fits,
     )
 
 
 def _model_entry(resolved: models.Resolved) -> ModelEntry:
-    design = Design(resolved.model, 0, 0.0, 0)
-    df_used = design.p + design.order + design.centred if resolved.model.redraw else None
-    return ModelEntry(resolved.settings, models.fingerprint(resolved.model), df_used, design.law.t_df or math.inf)
+    model = resolved.model
+    design = Design(model, 0, 0.0, 0)
+    return ModelEntry(
+        settings=resolved.settings,
+        fingerprint=models.fingerprint(model),
+        df_used=design.p + design.order + design.centred if model.redraw else None,
+        error_moments=float(model.errors.moments),
+        family=model.family.name if model.family else "normal",
+        robust=model.fit is not None and model.fit.is_robust,
+    )
 
 
 def _estimator_entry(estimator: Estimator, experiment: Experiment) -> EstimatorEntry:
     name, k = estimator.name, estimator.k
     single_k = k != NO_K and k.axis is Axis.NONE
+    has_fit_suffix = name.endswith(f"@{estimator.fit}")  # then the rule has an entry of its own
     return EstimatorEntry(
         definition=dict(estimator.definition),
         fingerprint=estimator.fingerprint,
-        is_own=name in experiment.define or name.partition("(")[0] in experiment.define,
+        is_own=name in experiment.define or (name.partition("(")[0] in experiment.define and not has_fit_suffix),
         single_k=single_k,
         fixed_k=k.value if single_k and k.kind == "number" else None,
         unbounded_near_singular=is_unbounded_near_singular(estimator.shrink),
+        fit=estimator.fit or ("penalised" if estimator.is_penalised else ""),
+        robust=estimator.is_robust,
     )
 
 

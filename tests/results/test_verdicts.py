@@ -1,5 +1,7 @@
 """The verdict names the truly best rule, also under heavy tails, and however a rule is written."""
 
+import json
+
 import numpy as np
 import pytest
 import scipy.special
@@ -108,3 +110,22 @@ def test_the_medians_interval_covers(count):
 def test_a_median_that_the_window_lost_is_not_guessed():
     assert np.isnan(histogram.median(in_pieces(np.repeat([1.0, 1e9], [2000, 4000]), 2000))[0])
     assert histogram.median(histogram.record_of(np.zeros(5000))) == (0, 0)
+
+
+@pytest.mark.parametrize("criterion", [None, "mse", "median_loss", "prediction_error"])
+def test_under_cauchy_errors_a_robust_rule_wins_by_any_criterion(criterion):
+    experiment = study({"p": 4, "errors": "cauchy"}, 60, estimators=["OLS", "HKB", "OLS@huber", "HKB@huber"])
+    results = ridgedist.simulate(experiment | ({"criterion": criterion} if criterion else {}), replications=2000)
+    assert results.criterion == (criterion or "geometric_mean_loss")
+    assert (np.isinf(results.mse) == [True, True, False, False]).all()
+    assert (results.tied_with_best == [False, False, False, True]).all()
+    again = ridgedist.Experiment.load(json.loads(results.experiment))
+    assert (again.criterion, len(again.estimators)) == (criterion, 4)
+
+
+def test_a_bounded_loss_or_a_robust_model_has_a_finite_mse_under_cauchy_errors():
+    models = {"plain": {"p": 2, "errors": "cauchy"}, "robust": {"p": 2, "errors": "cauchy", "fit": "huber"}}
+    experiment = study({}, 60, estimators=["OLS"], define={"bounded": "100 * s2"}, models=models)
+    results = ridgedist.simulate(experiment, replications=2000).sel(sigma2=1).squeeze()
+    assert np.isinf(results.mse).values.tolist() == [[True, False], [False, False]]
+    assert ranking(results, where="fit=huber").cells == 1

@@ -11,6 +11,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -72,6 +73,7 @@ class StandIn:
             process = subprocess.Popen(arguments, env=environment, start_new_session=True, **output)
             job |= {"state": RUNNING[command], "pid": process.pid}
         self.write(f"{place}-{number}", **job)
+        time.sleep(self.read("faults").get("delay", 0))
         return number
 
     def _cancel(self, name):

@@ -40,7 +40,7 @@ def test_jobs_follow_the_work_left_and_a_limit_on_them_is_no_failure(monkeypatch
     monkeypatch.setattr(jobs, "_TURN_SECONDS", 0.01)
     monkeypatch.setattr(jobs, "_LISTING_SECONDS", (0, 0))
     queue = Queue(limit=8)
-    with closing(jobs.Jobs(read_cluster({"system": "slurm", "jobs": 20}), queue, list)) as kept:
+    with closing(jobs.Jobs(read_cluster({"system": "slurm", "jobs": 20}), queue, dict)) as kept:
         eventually(lambda: kept.watch(50) == "5 jobs queued (Priority)")
         eventually(lambda: kept.watch(1e6) == "8 jobs queued (Priority)" and "too many jobs" in caplog.text)
         eventually(lambda: kept.watch(1) == "2 jobs queued (Priority)")
@@ -52,7 +52,7 @@ def test_jobs_that_keep_vanishing_end_the_run(monkeypatch):
     monkeypatch.setattr(jobs, "_LISTING_SECONDS", (0, 0))
     queue = Queue(limit=8)
     queue.listed = lambda jobs: {}
-    kept = jobs.Jobs(read_cluster({"system": "slurm"}), queue, list)
+    kept = jobs.Jobs(read_cluster({"system": "slurm"}), queue, dict)
     with closing(kept), pytest.raises(ridgedist.RunError, match=r"job3 left no log.\n.*shared_temp_directory"):
         eventually(lambda: kept.watch(1) is None)
 

@@ -45,9 +45,9 @@ def test_distributed_still_has_the_undocumented_names_that_servers_py_uses(tmp_p
         local = {"host": "127.0.0.1", "protocol": "tls", "security": keys.temporary_security()}
         async with (
             distributed.Scheduler(port=0, dashboard=False, dashboard_address="127.0.0.1:0", **local) as scheduler,
-            distributed.Worker(scheduler.address, name="job7", dashboard_address="127.0.0.1:0", **local),
+            distributed.Worker(scheduler.address, name="job7", dashboard_address="127.0.0.1:0", **local) as worker,
         ):
-            assert servers.worker_names(scheduler) == ["job7"]  # Scheduler.aliases
+            assert servers.worker_addresses(scheduler) == {"job7": worker.address}  # Scheduler.aliases
             assert servers.dashboard_port(scheduler) > 0  # Scheduler.http_server
 
     asyncio.run(look())

@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import dask.config
@@ -104,6 +106,16 @@ def test_a_job_that_could_not_be_cancelled_is_cancelled_at_the_end(start, standi
     eventually(lambda: not standin.live())
 
 
+def test_a_job_whose_submission_is_still_under_way_at_the_end_is_cancelled(start, standin):
+    batch = start("slurm")
+    standin.write("faults", delay=1)
+    with ThreadPoolExecutor() as threads:
+        threads.submit(batch.submit, "job1")
+        eventually(standin.live)
+        batch.close()
+    eventually(lambda: not standin.live())
+
+
 def test_half_a_line_from_a_killed_driver_cancels_no_other_job(tmp_path):
     sent = "echo 501 #end\necho 501 50"
     command = ["sh", "-c", batch_module._CLEANER, "sh", tmp_path / "keys"]
@@ -122,7 +134,7 @@ def test_half_a_line_from_a_killed_driver_cancels_no_other_job(tmp_path):
     ],
 )
 def test_jobs_that_cannot_run_end_the_run_with_the_systems_reason(start, standin, system, job, submissions):
-    kept = start(system, workers=list)
+    kept = start(system, workers=dict)
     standin.set_new_jobs(**job)
     with pytest.raises(ridgedist.RunError) as raised:
         eventually(lambda: kept.watch(1) is None)
@@ -143,22 +155,33 @@ def test_jobs_that_cannot_run_end_the_run_with_the_systems_reason(start, standin
     ],
 )
 def test_a_job_that_waits_keeps_its_place_and_shows_why(start, standin, caplog, system, job, note, warning):
-    kept = start(system, workers=list)
+    kept = start(system, workers=dict)
     standin.set_new_jobs(**job)
     eventually(lambda: kept.watch(1) == f"1 job {note}" and warning in caplog.text)
     assert standin.live() == ["home-501"]
 
 
 def test_a_job_that_is_held_in_mid_run_is_replaced_and_its_reason_is_shown(start, standin, caplog):
-    workers = []
+    workers = {}
     kept = start("htcondor", workers=workers.copy)
     eventually(lambda: kept.watch(1) == "1 job queued")
-    workers.append("job1")
-    eventually(lambda: kept.watch(1) == "1 job running")
+    with socket.create_server(("127.0.0.1", 0)) as worker:
+        workers["job1"] = f"tls://127.0.0.1:{worker.getsockname()[1]}"
+        eventually(lambda: kept.watch(1) == "1 job running")
     standin.write("home-501", state="5", code=34, reason="Job has gone over memory limit of 954 megabytes")
     workers.clear()
     eventually(lambda: standin.live() == ["home-502"])
     assert "Job 501 failed" in caplog.text and "over memory limit of 954" in caplog.text
+
+
+def test_workers_that_join_but_cannot_be_reached_end_the_run_with_advice_on_ports(start, standin):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # and it does not listen
+        address = f"tls://127.0.0.1:{closed.getsockname()[1]}"
+        kept = start("pbs", workers=lambda: {f"job{number}-0": address for number in range(9)})
+        with pytest.raises(ridgedist.RunError, match=f"cannot connect to the worker at {address}.*--worker-port"):
+            eventually(lambda: kept.watch(1) is None)
+    assert len(standin.jobs()) == 3 and not standin.live()
 
 
 def test_htcondor_runs_a_prologue_as_the_shell_script_that_it_is(site, standin):

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
@@ -70,6 +71,7 @@ class Batch:
         self._place = _condor_place(script.submit_command) or _condor_place(script.cancel_command)
         self._cancel = _without_condor_place(script.cancel_command)
         self._live: set[JobId] = set()
+        self._submitting = threading.Lock()
         self._cleaner = subprocess.Popen(
             ["sh", "-c", _CLEANER, "ridgedist-janitor", folder],
             stdin=subprocess.PIPE,
@@ -80,6 +82,10 @@ class Batch:
         )
 
     def submit(self, name: str) -> JobId:
+        with self._submitting:
+            return self._submit(name)
+
+    def _submit(self, name: str) -> JobId:
         script = make_script(self._cluster, self._address, self._folder, name)
         program = script.submit_command[0]
         try:
@@ -145,7 +151,8 @@ class Batch:
             return ""
 
     def close(self) -> None:
-        with suppress(subprocess.TimeoutExpired):  # it goes on by itself
+        """A submission that is under way is waited for, however slow the system is, so that it is cancelled too."""
+        with self._submitting, suppress(subprocess.TimeoutExpired):  # the cleaner goes on by itself
             self._cleaner.communicate(timeout=_CLOSE_SECONDS)
 
     def _tell_cleaner(self) -> None:

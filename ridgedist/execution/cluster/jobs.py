@@ -5,11 +5,14 @@ job that waits in the queue from one that has failed.
 """
 
 import logging
+import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+
+from distributed.comm import get_address_host_port
 
 from ridgedist.errors import RunError
 from ridgedist.execution.cluster.batch import Batch, JobId, Listed, indented
@@ -24,6 +27,7 @@ _TURN_SECONDS = 0.25
 _LISTING_SECONDS = (1, 30)  # between looks at the queue: often just after a change, and then seldom
 _EXPLAIN_SECONDS = 3  # with no job running, until the system is first asked why. The wait doubles each time
 _RETRY_SECONDS = 30
+_REACH_SECONDS = 10
 _CLOSE_SECONDS = 5
 
 
@@ -53,7 +57,8 @@ class _Job:
 class Jobs:
     """It works on a thread of its own, as the system's commands can be slow."""
 
-    def __init__(self, cluster: Cluster, batch: Batch, workers: Callable[[], Collection[str]]) -> None:
+    def __init__(self, cluster: Cluster, batch: Batch, workers: Callable[[], Mapping[str, str]]) -> None:
+        """`workers` gives the addresses of the workers that have joined, by their names."""
         self._cluster, self._batch, self._workers = cluster, batch, workers
         self._jobs: dict[str, _Job] = {}  # by name, with which the names of its workers begin
         self._departed: list[JobId] = []  # jobs whose workers have left. They are cancelled after one more look
@@ -77,7 +82,7 @@ class Jobs:
 
     def close(self) -> None:
         self._stop.set()
-        self._thread.join(_CLOSE_SECONDS)  # a submission under way must be cancelled too
+        self._thread.join(_CLOSE_SECONDS)
 
     def _manage(self) -> None:
         try:
@@ -90,9 +95,14 @@ class Jobs:
             self._error = error
 
     def _follow_workers(self) -> None:
-        present = {name.partition("-")[0] for name in self._workers()}
+        present = {name.partition("-")[0]: address for name, address in self._workers().items()}
         for name, job in list(self._jobs.items()):
             if name in present and not job.has_joined:
+                if not self._has_worked and (problem := _unreachable(present[name])):
+                    self._failure, self._failures = problem, self._failures + 1
+                    self._warn_once("firewall", f"Job {job.id.id} is replaced, as {problem}.")
+                    self._cancel([name])
+                    return
                 job.has_joined = self._has_worked = True
                 self._failures = 0
             elif name not in present and job.has_joined:
@@ -204,6 +214,18 @@ class Jobs:
         note = ", ".join(f"{counted(counts[state], 'job')} {state}" for state in states)
         reasons = Counter(job.listed.reason for job in self._jobs.values() if job.is_waiting and job.listed.reason)
         return f"{note} ({reasons.most_common(1)[0][0]})" if reasons else note
+
+
+def _unreachable(address: str) -> str:
+    """A worker behind a firewall can join, but its results could never be fetched. Empty if it can be reached."""
+    try:
+        socket.create_connection(get_address_host_port(address), _REACH_SECONDS).close()
+    except OSError as error:
+        return (
+            f"this machine cannot connect to the worker at {address} ({error}). If a firewall is in the way, give "
+            'ports that it leaves open in the cluster file, as in worker_extra_args = ["--worker-port", "9000:9100"]'
+        )
+    return ""
 
 
 def _says(system: str, reason: str) -> str:

@@ -42,7 +42,7 @@ def run_on_jobs(work: Work, cluster: Cluster, dashboard: bool) -> None:
         folder = Path(cleanup.enter_context(_keys(cluster, security)))
         batch = cleanup.enter_context(closing(Batch(cluster, scheduler.address, folder)))
         client = cleanup.enter_context(connected(scheduler.address, security))
-        jobs = cleanup.enter_context(closing(Jobs(cluster, batch, lambda: servers.worker_names(scheduler))))
+        jobs = cleanup.enter_context(closing(Jobs(cluster, batch, lambda: servers.worker_addresses(scheduler))))
         run_on_client(work, client, watch=lambda: jobs.watch(work.seconds_left))
 
 

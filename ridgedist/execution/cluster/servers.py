@@ -43,9 +43,9 @@ class Worker(distributed.Worker):
         pass
 
 
-def worker_names(scheduler: distributed.Scheduler) -> list[str]:
-    """It can be called from any thread."""
-    return [str(name) for name in scheduler.aliases.copy()]
+def worker_addresses(scheduler: distributed.Scheduler) -> dict[str, str]:
+    """By the workers' names. It can be called from any thread."""
+    return {str(name): address for name, address in scheduler.aliases.copy().items()}
 
 
 def dashboard_port(scheduler: distributed.Scheduler) -> int:

@@ -5,6 +5,7 @@ A failure costs only the replications in which it happens, unless its cause is o
 
 import logging
 import pickle
+import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -23,8 +24,12 @@ Error = tuple[int, str]  # the place in the batch, and what happened
 
 # Faults of the machine, its files or its libraries. Stored as failures, they would outlast their cause.
 _OUTSIDE_THE_DATA = (OSError, ImportError, MemoryError, EOFError, pickle.UnpicklingError, UnicodeError, SystemError)
-# The same, where a library has an error of its own for them.
-_OUTSIDE_MODULES = ("sqlite3", "zipfile", "zlib", "tarfile", "json", "csv", "_csv", "tomllib", "configparser", "http")
+# Modules that read files, settings or other programs' output. Any error of theirs, or from within them, is one too.
+_READERS = (
+    *("numpy.lib._npyio_impl.", "numpy.lib.format.", "numpy.lib._format_impl.", "pandas.io.", "scipy.io."),
+    *("os.", "subprocess.", "sqlite3.", "http.", "json.", "_csv.", "tomllib.", "configparser."),
+    *("zipfile.", "tarfile.", "zlib."),
+)
 _WORTH_A_WARNING = 16  # replications run one at a time
 _never_separable: dict[tuple[str, int, int], str] = {}  # why, by the function's fingerprint, n and p
 _warned: set[str] = set()
@@ -51,9 +56,11 @@ def stop_if_outside_the_data(name: str, error: BaseException) -> None:
     seen = set()
     while cause is not None and id(cause) not in seen:
         seen.add(id(cause))
-        if isinstance(cause, _OUTSIDE_THE_DATA) or type(cause).__module__.partition(".")[0] in _OUTSIDE_MODULES:
+        frames = traceback.walk_tb(cause.__traceback__)
+        modules = [type(cause).__module__, *(frame.f_globals.get("__name__") for frame, _ in frames)]
+        if isinstance(cause, _OUTSIDE_THE_DATA) or any(f"{module}.".startswith(_READERS) for module in modules):
             raise RunError(f"{name}: {failure(error)}. Mend that, and run the same command again") from None
-        cause = cause.__cause__
+        cause = cause.__cause__ or cause.__context__
 
 
 class _Results:

@@ -23,7 +23,9 @@ class Checkpoints:
 
     def __call__(self, note: str) -> None:
         began = time.monotonic()
-        if began < self._checkpoint_at or self._driver.finished:
+        # After a slow call the next chance to save may be as long in coming.
+        is_due = began >= self._checkpoint_at or self._driver.has_costly_result
+        if not is_due or self._driver.finished:
             return
         with self._signals.held():
             if began < self._publish_at:

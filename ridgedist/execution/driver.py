@@ -16,6 +16,8 @@ from ridgedist.results.ledger import Ledger
 
 log = logging.getLogger("ridgedist")
 
+_COSTLY_SECONDS = 1.0
+
 
 class Driver:
     """The `Work` of bringing a ledger up to an experiment."""
@@ -26,6 +28,7 @@ class Driver:
         self.planner = Planner(experiment, ledger)
         self.watchers: list[Callable[[str], None]] = []
         self.done = self.planned = 0.0  # in the groups' guessed seconds
+        self.has_costly_result = False  # one replication that is worth a checkpoint of its own has come in
         self._token = uuid.uuid4().hex  # keeps this run's keys apart from another's on the same scheduler
         self._unfinished: dict[int, tuple[CellGroup, int]] = {}  # by number, each with the index of its design
         self._unfinished_by_design = [0] * len(experiment.designs)
@@ -103,6 +106,8 @@ class Driver:
             group.add(outcome)
             self.done += (outcome.stop - outcome.start) * group.cost
             self._timings.record(group, outcome)
+            if outcome.seconds > _COSTLY_SECONDS * (outcome.stop - outcome.start):
+                self.has_costly_result = True
             self._report(outcome)
             if group.replications_done == group.goal:
                 for record in group.records():
@@ -125,6 +130,7 @@ class Driver:
 
     def changes(self) -> Iterator[Record]:
         """Bring the ledger up to date, giving each accumulator that has moved since this was last done."""
+        self.has_costly_result = False
         for group in list(self._changed):
             for record in group.records():
                 if group.replications_done < group.goal:  # a finished one is there, and may since have grown

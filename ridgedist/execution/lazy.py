@@ -1,6 +1,7 @@
 """A study's results as a Dataset of Dask arrays, in which each part of the grid has its own graph.
 
-A part is one design's cells, which share their draws. In a large grid of quick cells, it is several designs'.
+A part is one design's cells, which share their draws. In a large grid of quick cells it is several designs', and
+with a function of X and y it is one cell.
 Its graph is that of `graph.py`, and then a task that finishes the summaries into the result variables.
 """
 
@@ -43,7 +44,7 @@ def lazy_dataset(experiment: Experiment) -> xr.Dataset:
     empty = to_dataset(manifest, Ledger(), complete=True)  # it has every name, shape, type and attribute
     labels = {"model": tuple(manifest.models), **manifest.grid}
     builder = _Builder(experiment, manifest)
-    steps = _part_shape(labels, builder.seconds)
+    steps = _part_shape(experiment, labels, builder.seconds)
     name = f"results-{builder.token}"
     for index, designs in _parts(experiment, labels, steps).items():
         part = [
@@ -70,11 +71,13 @@ def lazy_dataset(experiment: Experiment) -> xr.Dataset:
     return lazy
 
 
-def _part_shape(labels: dict[str, tuple[Any, ...]], seconds: float) -> tuple[int, ...]:
+def _part_shape(experiment: Experiment, labels: dict[str, tuple[Any, ...]], seconds: float) -> tuple[int, ...]:
     """How many labels of each dimension a part has."""
     count = math.prod(len(values) for name, values in labels.items() if name != "sigma2")
     together = max(1, int(min(count / _SMALL_GRID, _TASK_SECONDS * count / seconds)))
     steps = {"model": 1, "sigma2": len(labels.get("sigma2", ()))}
+    if any(function.takes_rows for each in experiment.estimators for function in each.functions):
+        return (1,) * len(labels)  # the calls are the cost, and cells share none
     for name in reversed(labels):
         if name not in steps:
             steps[name] = min(together, len(labels[name]))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
-_ECHO_SECONDS = 3  # batch systems and people send a signal twice, and the second must not spoil the saving
+_REPEAT_SECONDS = 3  # batch systems and people send a signal twice, and the second must not spoil the saving
 
 
 class Stopped(KeyboardInterrupt):
@@ -17,7 +17,7 @@ class Stopped(KeyboardInterrupt):
 
 class Signals:
     def __init__(self) -> None:
-        self._came: signal.Signals | None = None
+        self._received: signal.Signals | None = None
         self._raised_at = -math.inf
         self._is_held = False
 
@@ -42,11 +42,11 @@ class Signals:
 
     def check(self) -> None:
         """Raise for a signal that was held, or whose exception was lost, as one is in a finaliser."""
-        if self._came:
+        if self._received:
             self._raised_at = time.monotonic()
-            raise Stopped(self._came)
+            raise Stopped(self._received)
 
     def _handle(self, number: int, _: object) -> None:
-        self._came = self._came or signal.Signals(number)
-        if not self._is_held and time.monotonic() > self._raised_at + _ECHO_SECONDS:
+        self._received = self._received or signal.Signals(number)
+        if not self._is_held and time.monotonic() > self._raised_at + _REPEAT_SECONDS:
             self.check()

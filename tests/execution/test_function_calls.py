@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import ridgedist
 from ridgedist.distributions import histogram
 from ridgedist.estimators import calls
-from ridgedist.execution import checkpoints
+from ridgedist.execution import checkpoints, driver, local, timings
 from ridgedist.kernels.pairwise import summarise_pairwise
 from ridgedist.moments import (
     BATCHED,
@@ -190,6 +190,7 @@ def wraps_the_error(x, y):
     ("function", "content"),
     [
         (lambda s: float(np.loadtxt("factor.txt")) * s.s2, None),
+        (lambda s: float(np.loadtxt("factor.txt")) * s.s2, "two"),
         (wraps_the_error, None),
         (lambda s: json.loads(Path("factor.txt").read_text()) * s.s2, "{"),
     ],
@@ -239,6 +240,31 @@ def test_ctrl_c_loses_only_the_call_in_progress(tmp_path, monkeypatch, function)
     assert saved == 37
     monkeypatch.delenv("STOP_AT")
     xr.testing.assert_identical(ridgedist.simulate(settings, "s.zarr"), expected)
+
+
+def test_a_function_whose_every_call_is_slow_still_gets_large_batches(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STOP_AT", "150")  # one replication for each call would take 60,000
+    results = ridgedist.simulate(
+        study(lambda s: slow(s.s2), 20_000, grid={"n": 20, "rho": 0.9, "sigma2": 1}), workers=1
+    )
+    assert (results.replications == 20_000).all()
+
+
+def test_each_costly_call_is_saved_before_the_next_begins(tmp_path, monkeypatch):
+    def looks(x, y):
+        if Path("s.zarr").exists():
+            with Path("seen").open("a") as file:
+                file.write(f"{ridgedist.load('s.zarr').replications.sel(estimator='mine').sum().item()} ")
+        return x[0]
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(checkpoints, "_CHECKPOINT_SECONDS", 1000)
+    monkeypatch.setattr(driver, "_COSTLY_SECONDS", 0)
+    monkeypatch.setattr(timings, "_ROWS_TRIAL_SECONDS", 0)
+    monkeypatch.setattr(local, "TASK_SECONDS", 1e-9)
+    ridgedist.simulate(study(looks, 3), "s.zarr", workers=1)
+    assert Path("seen").read_text().split() == list("012345")
 
 
 @settings(max_examples=25)

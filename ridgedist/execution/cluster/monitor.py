@@ -39,7 +39,8 @@ class WorkerMonitor:
         self._client = client
         self.workers: dict[str, int] = {}  # threads, by address
         self._differences: dict[str, str] = {}  # by address, for those that have answered; empty if there is none
-        self._checks: dict[str, tuple[Reply, float]] = {}  # those that have not, each with when it was asked
+        self._checks: dict[str, Reply] = {}  # the questions that are out to the others
+        self._joined_at: dict[str, float] = {}
         self._to_name: dict[str, str] = {}  # the differences that the user has not been told
         self._last_difference_at = 0.0
         self._results = self._losses = 0
@@ -87,9 +88,10 @@ class WorkerMonitor:
     def _check_code(self) -> None:
         """Read the workers' answers, and ask those that are new. Every task checks too, so none is used unchecked."""
         now = time.monotonic()
-        for address, (reply, _) in list(self._checks.items()):
+        self._joined_at = {address: self._joined_at.get(address, now) for address in self.workers}
+        for address, reply in list(self._checks.items()):
             if address not in self.workers:
-                self._checks.pop(address)[0].cancel()
+                self._checks.pop(address).cancel()
             elif reply.done():
                 del self._checks[address]
                 self._read_check(address, reply)
@@ -97,8 +99,8 @@ class WorkerMonitor:
             # Only names from the standard library travel, which a worker with any Python can load.
             name = f"{envelope.__name__}:VERSIONS"
             ask = partial(self._client.run, pkgutil.resolve_name, name, workers=[address], on_error="return")
-            self._checks[address] = client_calls.in_background(self._client, ask), now
-        if all(now > asked + _CHECK_SECONDS for _, asked in self._checks.values()):
+            self._checks[address] = client_calls.in_background(self._client, ask)
+        if all(now > self._joined_at[address] + _CHECK_SECONDS for address in self._checks):
             self.checked_at = self._listed_at
         self.threads = sum(count for address, count in self.workers.items() if not self._differences.get(address))
         matching = [address for address, text in self._differences.items() if not text]
@@ -162,5 +164,5 @@ class WorkerMonitor:
 
     def close(self) -> None:
         self._answer.cancel()
-        for reply, _ in self._checks.values():
+        for reply in self._checks.values():
             reply.cancel()

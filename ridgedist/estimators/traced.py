@@ -198,7 +198,7 @@ def _where(trace: Trace, *args: Any) -> Traced:
 
 
 def _like(function: Callable[..., Any], trace: Trace, array: Any, *args: Any, **options: Any) -> Traced:
-    if "shape" in options or not isinstance(array, Traced):
+    if options.keys() & {"shape", "out"} or not isinstance(array, Traced):
         trace.refuse(function.__name__)
     return _elementwise(trace, function, array, *args, **options)
 

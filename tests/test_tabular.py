@@ -199,6 +199,7 @@ LAYOUTS = {
     "total with no label": (PLAIN + "122.4,47,312\n", "row 9 ('122.4 47 312')"),
     "means in another language": (labelled(PEOPLE) + "Keskiarvo,17.49,6.71,44.57\n", "row 9 ('Keskiarvo"),
     "subtotal": (labelled(PEOPLE).replace("Ed", "Subtotal,60,19,166\nEd") + "Subtotal,62.4,28,146", "row 6 ('Subtotal"),
+    "set apart": (labelled(YEARS) + "\nHajonta,4.3,2.9,10.2\n", "row 10 ('Hajonta"),
     "statistics": (labelled(PEOPLE) + "\nMedian,17.5,7,41\nSD,4.3,2.9,10.2\n", "row 11 ('SD"),
 }
 

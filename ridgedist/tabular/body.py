@@ -114,6 +114,9 @@ class Body:
             for i, word in column[column.isin(list(filter(LABEL.fullmatch, column.unique())))].items():
                 if kept[i]:
                     labels[int(np.searchsorted(places, i))] = word, bool(is_numeric[j])
+        for i in range(max(len(places) - 3, 1), len(places)):  # set apart at the end, with a label we do not know
+            if places[i] > places[i - 1] + 1 and is_text[places[i:]][:, is_numeric].any(axis=1).all():
+                labels = dict.fromkeys(range(i, len(places)), ("", False)) | labels
         sample = values.T[np.flatnonzero(is_numeric)[:8]].take(places, axis=1).T
         summaries = places[find_summaries(sample, numbers[places], dict(sorted(labels.items())))]
         kept[summaries] = False

@@ -1,6 +1,5 @@
 """Turn a file of any format into delimited UTF-8 text. Libraries do the decoding."""
 
-import codecs
 import csv
 import io
 import re
@@ -33,12 +32,16 @@ def contents(path: Path, sheet: str | None) -> tuple[bytes, bool]:
         raw = path.read_bytes()
     except Exception as error:  # pandas raises many kinds on a damaged Stata file
         raise InputError(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
+    data = raw if raw.isascii() else _as_utf_8(raw)  # ASCII needs no decoding, which would copy it twice
+    if data is None or b"\0" in data[:10_000]:
+        raise InputError('it is not text in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8", or as .xlsx')
+    return b"\n".join(data.splitlines()) if re.search(b"\r[^\n]", data[:3_000_000]) else data, False
+
+
+def _as_utf_8(raw: bytes) -> bytes | None:
     found = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
     text = min(found, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if text is None or b"\0" in (data := raw if text.encoding == "utf_8" else text.output())[:10_000]:
-        raise InputError('it is not text in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8", or as .xlsx')
-    data = data.removeprefix(codecs.BOM_UTF8)
-    return b"\n".join(data.splitlines()) if re.search(b"\r[^\n]", data[:3_000_000]) else data, False
+    return None if text is None else text.output()
 
 
 def _workbook(path: Path, name: str | None) -> str:

@@ -1,5 +1,6 @@
 """A scikit-learn regressor as a function of X and y."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -27,7 +28,20 @@ def as_function(found: Any, arguments: Mapping[str, Any]) -> Any:
         raise InputError(f"arguments: {error}") from None
     # Left unseeded, a regressor that draws would give other results in each run.
     unseeded = [key for key, value in regressor.get_params().items() if key.endswith("random_state") and value is None]
-    return _Coefficients(regressor.set_params(**dict.fromkeys(unseeded, 0)))
+    function = _Coefficients(regressor.set_params(**dict.fromkeys(unseeded, 0)))
+    _refuse_if_not_linear(function)
+    return function
+
+
+def _refuse_if_not_linear(function: "_Coefficients") -> None:
+    x = np.random.default_rng(0).standard_normal((40, 3))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            function(x, 1.0 + (x[:, 0] > x[:, 1]))
+    except InputError:
+        raise
+    except Exception:  # it may want other data than these, and the study's own will then tell
+        return
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,9 @@ from ridgedist.experiment.fits import resolve_fits
 from ridgedist.experiment.keys import choice, convert, plain, read_toml, table, with_names
 from ridgedist.experiment.model_keys import MAX_P
 from ridgedist.experiment.models import DEFAULTS, Resolved, resolve_models
-from ridgedist.experiment.suitability import check_fits, check_measures, objection_in
+from ridgedist.experiment.suitability import check_fits, check_measures, may_lack_a_base_fit, objection_in
 from ridgedist.measures.builtin import ASKED_AS, CRITERIA, LOSS
+from ridgedist.measures.failures import FAILURE_COUNTS
 from ridgedist.models.design import Cell, Design
 
 MAX_REPLICATIONS = 10**11
@@ -115,6 +116,8 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
     estimators = select(names, define, MAX_P, folder, fits, partial(objection_in, models=models))
     check_fits(estimators, models)
     check_measures(measures, estimators, models)
+    if may_lack_a_base_fit(estimators, models):
+        measures |= {measure.name for measure in FAILURE_COUNTS}
     if criterion is not None:
         measures |= {CRITERIA[criterion]} - {LOSS}
     elif any(design.loss_may_have_no_mean for design, _ in found):

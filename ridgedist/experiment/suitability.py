@@ -8,6 +8,7 @@ from ridgedist.estimators.catalogue import too_few_coefficients
 from ridgedist.estimators.definition import Estimator
 from ridgedist.experiment.models import Resolved
 from ridgedist.fits.kinds import Mixed
+from ridgedist.models.predictors import FromFunction
 
 
 def objection_in(estimator: Estimator, models: Mapping[str, Resolved]) -> str | None:
@@ -43,7 +44,9 @@ def check_measures(measures: Collection[str], estimators: Sequence[Estimator], m
 
 
 def may_lack_a_base_fit(estimators: Sequence[Estimator], models: Mapping[str, Resolved]) -> bool:
-    return not all(_linear_fits(estimators, models))
+    """Iterative fits can, and so can least squares on an X that a user's function draws."""
+    has_own_design = any(isinstance(each.model.predictors, FromFunction) for each in models.values())
+    return has_own_design or not all(_linear_fits(estimators, models))
 
 
 def _linear_fits(estimators: Sequence[Estimator], models: Mapping[str, Resolved]) -> list[bool]:

@@ -9,6 +9,7 @@ from ridgedist.distributions import histogram
 from ridgedist.estimators.definition import NO_K
 from ridgedist.formula.primitives import Op
 from ridgedist.formula.tree import Node, combine, mapped, total
+from ridgedist.measures.failures import FAILURE_COUNTS
 from ridgedist.measures.measure import Measure, Subject, Tail
 from ridgedist.moments import BATCHED, COUNT, MEAN, NARROW, WIDE, WITH_HISTOGRAM, standard_error
 from ridgedist.spectrum import BASELINE_LOSS, LAM
@@ -41,6 +42,8 @@ def _bias_and_variance(summary: np.ndarray, mse: np.ndarray) -> dict[str, np.nda
 
 
 def _prediction_error(subject: Subject) -> Node:
+    if not subject.by_shortcut:
+        return total((combine(spectrum.FITTED_VECTORS, subject.error) - spectrum.FITTED_OUTSIDE) ** 2) / spectrum.N
     if not subject.has_outside:
         return total(LAM * subject.error**2) / spectrum.N
     return (total(LAM * (subject.error - spectrum.OUTSIDE_FITTED) ** 2) + spectrum.OUTSIDE_RSS) / spectrum.N
@@ -135,6 +138,7 @@ _ALL = (
         fields=WITH_HISTOGRAM,
         further=_median,
     ),
+    *FAILURE_COUNTS,
 )
 MEASURES = {measure.name: measure for measure in _ALL}
 

@@ -18,6 +18,7 @@ class Subject(NamedTuple):
 
     estimator: Estimator
     has_outside: bool  # whether a part of beta is at right angles to every eigenvector. See `spectrum.OUTSIDE`
+    by_shortcut: bool = True  # if so, lam is that of X'X. If not, see `spectrum.FITTED_VECTORS`
 
     @property
     def error(self) -> Node:

@@ -6,13 +6,13 @@ That takes (p + 1)(p + 2) / 2 variates whatever n is. Of errors that are not nor
 import numpy as np
 
 from ridgedist.kernels.bartlett import bartlett
+from ridgedist.kernels.frames import build_rows
 from ridgedist.kernels.layout import LANES, aligned, padded
 from ridgedist.models.design import Design
-from ridgedist.models.rows import reduced, scaled
+from ridgedist.models.rows import scaled
 from ridgedist.models.streams import Stream
-from ridgedist.shortcuts.factors import framed
 from ridgedist.shortcuts.redrawn import Factors, Redrawn
-from ridgedist.shortcuts.sample import Noise, Rows, Sample, Wanted, error_products, rows_to_keep, side_normals
+from ridgedist.shortcuts.sample import Noise, Rows, Sample, Wanted, error_products, rows_to_keep
 
 
 class Wishart(Redrawn):
@@ -44,30 +44,21 @@ class Wishart(Redrawn):
 
     def rows(self, sample: Sample, block: int, part: slice) -> Rows:
         """Put a random orthonormal frame around the factor, reflected so that it gives the errors drawn."""
-        design, size = self.design, len(self.mix)
+        design = self.design
         assert sample.factor is not None and sample.vectors is not None
         factor = sample.factor[..., part].copy()
         if self.is_spherical:  # the errors' row was taken to be in the eigenbasis
             fitted = np.einsum("jb,jib->ib", factor[-1, :-1] / np.sqrt(sample.lam[:, part]), sample.vectors[..., part])
             factor[-1, :-1] = np.einsum("ib,ikb->kb", fitted, factor[:-1, :-1])
-        lower = np.tensordot(np.linalg.inv(self.mix), factor, 1)
-        normals = side_normals(design, block, part, design.n, design.model.p + 1)
-        # The means of normal columns are independent of what centring leaves.
-        columns, means = normals[..., :size], np.zeros((1, 1, size))
-        if design.centred:
-            means = np.full((1, design.n), 1 / design.n) @ columns
-            columns = columns - means
-        columns = framed(columns, lower)
-        errors = columns[..., -1] + means[..., -1]
-        if not design.has_normal_errors:
-            errors = self._drawn_errors(sample, block, part)
-            mirror = columns[..., -1:] - reduced(design, errors[..., None])
-            columns -= 2 * mirror @ (mirror.mT @ columns / (mirror.mT @ mirror))
-        z = (columns + means if design.centred else columns)[..., :-1]
-        if self.is_narrowed:
-            z = np.concatenate([z, normals[..., size:]], axis=-1)
-        x = (self.root @ z.mT).mT
-        return Rows(scaled(design, x + self.means if self.means.any() else x), errors, z[..., 0])
+        lower = np.ascontiguousarray(np.tensordot(np.linalg.inv(self.mix), factor, 1).transpose(2, 0, 1))
+        n, p, count = design.n, design.model.p, part.stop - part.start
+        has_errors = not design.has_normal_errors
+        errors = np.ascontiguousarray(self._drawn_errors(sample, block, part)) if has_errors else np.empty((count, n))
+        x, (slab, skipped) = np.empty((count, p, n)), divmod(part.start, design.slab)
+        scratch = aligned(p + 3, padded(n), value=0), np.empty((2, p + 1)), np.empty(n * (p + 1))
+        bits, root = design.streams.bits(Stream.SIDE, block, slab), np.ascontiguousarray(self.root)
+        build_rows(bits, skipped, lower, root, design.centred, has_errors, errors, x, *scratch)
+        return Rows(scaled(design, x.mT + self.means if self.means.any() else x.mT), errors, x[:, 0])
 
     def _drawn_errors(self, sample: Sample, block: int, part: slice) -> np.ndarray:
         if sample.kept is not None:

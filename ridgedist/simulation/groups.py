@@ -109,7 +109,7 @@ def _plan(analysis: Analysis, model: Model) -> Plan:
         base = base_of(estimator, setting)
         if by_shortcut(base):
             return Subject(estimator, design.restriction_may_be_violated)
-        return Subject(estimator, base.is_restricted)
+        return Subject(estimator, base.is_restricted, by_shortcut=False)
 
     groups, baseline_loss, baseline = [], {}, []
     if analysis.refers_to_baseline:

@@ -46,7 +46,7 @@ def refit_values(
     has_failed = fitted.failure != Failure.NONE
     if has_failed.any():
         values[TRUE_ALPHA] = np.where(has_failed, np.nan, values[TRUE_ALPHA])
-    if spectrum.NO_BASE_FIT.value in inputs:
+    if inputs & {"no_base_fit", "separated", "not_converged"}:
         values[spectrum.NO_BASE_FIT] = has_failed[None] * 1.0
         values[spectrum.SEPARATED] = (fitted.failure == Failure.SEPARATED)[None] * 1.0
         values[spectrum.NOT_CONVERGED] = (fitted.failure == Failure.NOT_CONVERGED)[None] * 1.0

@@ -1,5 +1,6 @@
 """The report, and every output on slices and on unfinished results."""
 
+import json
 import re
 import tomllib
 from html import unescape
@@ -12,6 +13,8 @@ import xarray as xr
 import ridgedist
 from ridgedist.execution import chunk
 from ridgedist.report import html, plot, ranking, table
+from ridgedist.report.page.methods import paragraphs
+from ridgedist.report.view import view_of
 from tests.report.made import LONE, by_hand
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -105,3 +108,13 @@ def test_results_with_nothing_computed():
     assert "no results to plot yet" in html(results)
     with pytest.raises(ridgedist.InputError, match="nothing to plot"):
         plot(results)
+
+
+def test_the_methods_describe_families_and_errors_with_no_variance():
+    models = {"counts": {"p": 2, "family": "gamma", "link": "log"}, "heavy": {"p": 2, "errors": "cauchy"}}
+    results = by_hand()
+    study = json.loads(results.experiment) | {"estimators": ["HKB@huber"]}
+    study["models"] = {name: settings | {"error_variance": "sigma2"} for name, settings in models.items()}
+    design, _ = paragraphs(view_of(results.assign_attrs(experiment=json.dumps(study))))
+    assert "a response of the gamma family; the log link; dispersion \u03c3²." in design
+    assert "Cauchy errors; the errors multiplied by the square root of \u03c3²." in design

@@ -26,13 +26,15 @@ def over_seeds(experiment, *names):
 @pytest.mark.parametrize("keys", [{}, {"precision": 0.03, "replications": 8000}], ids=["fixed", "precision"])
 def test_intervals_cover_and_the_best_is_among_the_ties(keys):
     truth = ridgedist.simulate(study(seed=10**6, replications=2_000_000))
-    names = "mse", "mse_se", "ratio", "ratio_se", "heavy_tail", "tied_with_best"
-    mse, mse_se, ratio, ratio_se, heavy, tied = over_seeds(study(**keys), *names)
+    names = "mse", "mse_se", "ratio", "ratio_se", "heavy_tail", "tied_with_best", "k_negative"
+    mse, mse_se, ratio, ratio_se, heavy, tied, negative = over_seeds(study(**keys), *names)
     assert 0.93 <= (abs(mse - truth.mse.values) <= 1.96 * mse_se)[~heavy].mean() <= 0.97
     paired = ~(heavy | heavy[..., :1]) & (np.arange(6) > 0)
     assert 0.93 <= (abs(ratio - truth.ratio.values) <= 1.96 * ratio_se)[paired].mean() <= 0.97
     best = truth.mse == truth.mse.min("estimator")
-    assert (tied & best.values).any(axis=-1).mean() >= 0.95
+    # In one cell, the k of MI1 is negative once in 20,000 data sets. A run that meets one rightly leaves it out.
+    is_compared = ~((negative > 0) & best.values).any(axis=-1)
+    assert (tied & best.values).any(axis=-1)[is_compared].mean() >= 0.95
 
 
 def test_the_best_of_sixty_close_rivals_is_among_the_ties():

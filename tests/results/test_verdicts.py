@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ridgedist
@@ -91,6 +91,7 @@ def in_pieces(values, size):
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
+@example(6000, 1100, 0, 0.0)  # several windows, which differ
 @given(st.integers(1, 6000), st.integers(30, 3000), st.integers(-250, 250), st.floats(0, 0.9))
 def test_the_median_is_the_samples_at_any_scale_however_it_is_cut(count, size, power, share_constant):
     rng = np.random.default_rng(count)

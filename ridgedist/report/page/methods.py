@@ -60,6 +60,7 @@ _KEYS = {
     "signal_to_noise": "the true coefficients rescaled to a signal-to-noise ratio of {}",
     "errors": "{} errors",
     "error_variance": "error variance {}",
+    "error_scale": "the errors multiplied by the square root of {}",
     "x_scale": "X multiplied by {}",
     "x_outliers": "outliers in X {}",
     "scale": "columns scaled to {}",
@@ -94,17 +95,22 @@ def _analysis(view: View) -> str:
     return " ".join([_MSE, best, _TESTS.get(view.criterion, _CAPPED_TEST), *conditions(view)])
 
 
-def _in_effect(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A family draws the response itself, so the defaults for additive errors say nothing about it."""
-    unused = () if settings.get("family", "normal") == "normal" else ("errors", "error_variance")
-    return {key: value for key, value in settings.items() if key not in unused}
+def _as_meant(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings, with `error_variance` under another key where it is no variance."""
+    errors = settings.get("errors", "normal")
+    law = errors if isinstance(errors, dict) else {"kind": errors}
+    is_users_own = "function" in law or ":" in law.get("kind", "")
+    has_variance = not is_users_own and law.get("kind") != "cauchy" and law.get("df", np.inf) > 2
+    meaning = "error_variance" if law.get("standardise", has_variance) else "error_scale"
+    if settings.get("family", "normal") != "normal":
+        meaning = "dispersion"
+    return {meaning if key == "error_variance" else key: value for key, value in settings.items()}
 
 
 def _phrases(settings: Mapping[str, Any]) -> str:
     texts = {key: label(value) for key, value in settings.items()}
-    texts |= {
-        key: texts[key].replace("sigma2", symbol("sigma2")) for key in texts.keys() & {"error_variance", "x_scale"}
-    }
+    for key in texts.keys() & {"error_variance", "error_scale", "dispersion", "x_scale"}:
+        texts[key] = texts[key].replace("sigma2", symbol("sigma2"))
     return "; ".join(filter(None, (_phrase(key, settings[key], text) for key, text in texts.items())))
 
 
@@ -125,7 +131,7 @@ def paragraphs(view: View) -> list[str]:
     """Of the whole study, also where the view is a part of it."""
     if not (study := view.experiment):
         return ["These results have lost their attributes, so the design, seed and versions are not known."]
-    models = {name: _in_effect(settings) for name, settings in study["models"].items()}
+    models = {name: _as_meant(settings) for name, settings in study["models"].items()}
     first = next(iter(models.values()))
     common = {key: value for key, value in first.items() if all(each.get(key) == value for each in models.values())}
     grid = "; ".join(f"{symbol(key)} = {', '.join(map(written, values))}" for key, values in study["grid"].items())

@@ -110,16 +110,19 @@ def _objective(family: Family, firth: bool) -> Objective:
         dispersion = dispersion_step(family.dispersion_score, family.least_dispersion or ZERO)
     if firth:
         slope = derivative(family.weight, rates)
-        parts = {"h": LEVERAGE, "slope": slope, "bend": derivative(slope, rates)}
-        # The curvature leaves out how one row's weight changes another's leverage.
-        score, bend = row_formula("0.5 * slope * h", **parts), row_formula("0.5 * ((slope * h)^2 - bend * h)", **parts)
+        parts = {"h": LEVERAGE, "slope": slope, "bend": derivative(slope, rates), "w": family.weight}
+        # The exact curvature is no sum over rows. This bounds it from above, so that no step goes too far.
+        score, bend = (
+            row_formula("0.5 * slope * h", **parts),
+            row_formula("0.5 * h * (slope^2 / (w + 1e-300) - bend)", **parts),
+        )
         adjustment = link.in_eta(score), link.in_eta(bend)
     return Objective(
         score=link.in_eta(family.where_possible(family.score)),
         weight=link.in_eta(family.weight),
         curvature=link.in_eta(curvature),
         unit=_unit(family),
-        outcome=ZERO if firth else _separation(family),
+        separation=None if firth else _separation(family),
         dispersion=link.in_eta(dispersion) if dispersion else None,
         is_dispersion_a_newton_step=family.dispersion_score is not None,
         s2=link.in_eta(family.s2),
@@ -144,16 +147,16 @@ def _edges(family: Family) -> dict[int, float]:
     return edges
 
 
-def _separation(family: Family) -> Node:
+def _separation(family: Family) -> Node | None:
     """The loop's outcome if eta, or its last move, takes rows towards their edges and leaves all other rows still."""
     side = ZERO
     for sign, edge in _edges(family).items():
         side = row_formula(f"where(y == {edge}, {sign}, side)", side=side)
     if side == ZERO:
-        return ZERO
+        return None
     parts = {"side": side, "move": MOVE}
     against = row_formula("max(where(side, -side * move, abs(move)))", **parts)
-    by_step = row_formula("(against <= 1e-8 * max(abs(move))) * (max(abs(move)) > 0.01)", against=against, **parts)
+    by_step = row_formula("against <= 1e-8 * max(abs(move))", against=against, **parts)
     return row_formula(
         f"where(min(side * eta) > 1e-8, {SEPARATED_BY_FIT}, where(by_step, {SEPARATED_BY_STEP}, 0))",
         by_step=by_step,

@@ -7,17 +7,25 @@ import numpy as np
 
 from ridgedist.fits.interface import DataSets, Failure, Fitted
 from ridgedist.formula.calculus import ONE, ZERO, derivative, replaced, simplified
-from ridgedist.formula.rows import CASES, SIGMA2, row_formula
+from ridgedist.formula.rows import CASES, SIGMA2, row_formula, varies_by_row
 from ridgedist.formula.tree import Node, ordered, symbol
 from ridgedist.kernels import reweighting
 from ridgedist.kernels.layout import aligned
 from ridgedist.kernels.normal_equations import CASES as CASES_ROW
-from ridgedist.kernels.normal_equations import CURVATURE, VARIABLES, WEIGHT, X
+from ridgedist.kernels.normal_equations import (
+    CURVATURE,
+    VARIABLES,
+    WEIGHT,
+    X,
+    gram_shape,
+    prediction,
+    unrolled_products,
+)
 from ridgedist.kernels.reweighting import NUMBERS, Plan, reweight
 from ridgedist.kernels.rowwise import STRIP, compile_formulas
 
 MOVE, LEVERAGE = symbol("move"), symbol("spare")  # a row's last change in eta, and its x'(X'WX)^-1 x
-MAX_STEPS = 500
+MAX_STEPS = 1000
 
 _FAILURES = {
     reweighting.CONVERGED: Failure.NONE,
@@ -38,12 +46,14 @@ class Objective:
     weight: Node  # a stand-in for the curvature that is never negative
     curvature: Node  # minus the score's derivative
     unit: Node = ONE  # against which a row's change in eta is measured
-    outcome: Node = ZERO  # one of the loop's, to end the fit early
+    separation: Node | None = None  # one of the loop's outcomes, or 0 if the data are not seen to be separated
     dispersion: Node | None = None  # the next sigma2, given eta
     is_dispersion_a_newton_step: bool = False  # if so, its error is the square of its last change
+    rounding: Node = ZERO  # a change in eta or sigma2 that means nothing
     s2: Node = ONE
     adjustment: tuple[Node, Node] | None = None  # what to add to the score and the curvature, given the LEVERAGE
     newton_below: float = np.inf  # the change below which Newton's steps are safe
+    is_monotone: bool = False  # whether a step by the weights always improves the objective
 
 
 def dispersion_step(score: Node, least: Node = ZERO) -> Node:
@@ -66,15 +76,18 @@ def dispersion_step(score: Node, least: Node = ZERO) -> Node:
 
 
 @cache
-def _plan(objective: Objective) -> Plan:
+def _plan(objective: Objective, q: int) -> Plan:
     compiled = partial(compile_formulas, variables=VARIABLES, numbers=NUMBERS)
+    change = "maximum(0, max(abs(move)) - 10 * rounding) / unit"
+    if varies_by_row(objective.unit):
+        change = "max(abs(move) / unit)"
     terms = {
         "score": objective.score,
         "weight": objective.weight * CASES,
-        "change": simplified(row_formula("max(abs(move) * (1 / unit))", move=MOVE, unit=objective.unit)),
-        "outcome": objective.outcome,
+        "change": simplified(row_formula(change, move=MOVE, unit=objective.unit, rounding=objective.rounding)),
+        "rounding": objective.rounding,
     }
-    plan = Plan(curvature=WEIGHT, newton_below=objective.newton_below)
+    plan = Plan(curvature=WEIGHT, newton_below=objective.newton_below, is_monotone=objective.is_monotone)
     if objective.curvature != objective.weight or objective.adjustment:
         terms["curvature"] = objective.curvature * CASES
         plan = plan._replace(curvature=CURVATURE)
@@ -82,6 +95,8 @@ def _plan(objective: Objective) -> Plan:
         score, curvature = objective.adjustment
         changes = {"score": symbol("score") + score, "curvature": symbol("curvature") + curvature * CASES}
         plan = plan._replace(adjustment=compiled(changes))
+    if objective.separation:
+        plan = plan._replace(separation=compiled({"outcome": objective.separation}))
     summary = {"s2": objective.s2}
     if dispersion := objective.dispersion:
         medians = [node for node in ordered([dispersion]) if node.kind == "quantile"]
@@ -93,7 +108,15 @@ def _plan(objective: Objective) -> Plan:
             plan = plan._replace(dispersion=compiled({"estimate": dispersion}))
         else:  # the fit does not need it, so once at the end will do
             summary = {"sigma2": dispersion, "s2": replaced(objective.s2, {SIGMA2: dispersion})}
-    return plan._replace(terms=compiled(terms), summary=compiled(summary))
+    return plan._replace(
+        prediction=prediction(q),
+        weighted_products=unrolled_products(q, WEIGHT),
+        newton_products=unrolled_products(q, plan.curvature),
+        # Far from the solution, a likelihood may have no maximum in sigma2.
+        dispersion_below=0.9 if objective.is_dispersion_a_newton_step and not objective.is_monotone else np.inf,
+        terms=compiled(terms),
+        summary=compiled(summary),
+    )
 
 
 @dataclass(frozen=True)
@@ -173,7 +196,9 @@ class Problem:
         if tolerance is None:
             tolerance = 1e-10 if self.is_real else 1e-6
         relative = 0.1 * tolerance**0.5 if objective.is_dispersion_a_newton_step else tolerance
-        plan = _plan(objective)._replace(steps=steps, tolerance=float(tolerance), dispersion_tolerance=float(relative))
+        plan = _plan(objective, self.q)._replace(
+            steps=steps, tolerance=float(tolerance), dispersion_tolerance=float(relative)
+        )
         q, n = self.q, len(self.cases)
         values = np.empty((self.batch, np.shape(coefficients)[1] if np.ndim(coefficients) == 3 else 1, q + 3))
         values[..., :q], values[..., q] = coefficients, dispersion
@@ -183,10 +208,9 @@ class Problem:
         # Blocks of three run two places over. An odd number of strips keeps the columns apart in the cache.
         table = aligned(X + q + 2, (strips | 1) * STRIP, value=0)
         table[CASES_ROW, :n], table[X : X + self.first] = self.cases, 1
-        width = (q + 2) // STRIP * STRIP + STRIP
-        vectors = aligned(3, max(width, len(NUMBERS)), value=0)
+        vectors = np.zeros((3, max(q, len(NUMBERS))))
         vectors[0, reweighting.N], vectors[0, reweighting.P] = self.cases.sum(), q
-        scratch = table, aligned(q + 2, width, value=0), aligned(q, STRIP), vectors
+        scratch = table, aligned(*gram_shape(q), value=0), aligned(q, STRIP), vectors
         reweight(plan, self.x, self.y, self.penalties, strips * STRIP, *scratch, values, factors)
         return Solutions(values, factors)
 
@@ -198,6 +222,7 @@ class Problem:
     def fitted(self, solutions: Solutions, factors: np.ndarray) -> Fitted:
         """The fit of the data's own columns, from each data set's only solution."""
         failure = solutions.failure[:, 0]
+        failure[(failure == Failure.NONE) & ~np.isfinite(solutions.values[:, 0, -2])] = Failure.UNDEFINED  # no s2
         values = np.where(failure[:, None] == Failure.NONE, solutions.values[:, 0], np.nan)
         slopes, factors = self.slopes(values[:, : self.q]), factors[:, self.first :, self.first :]
         intercept = values[:, 0] if self.first else 0 * values[:, -1]

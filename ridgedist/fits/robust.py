@@ -15,7 +15,7 @@ from ridgedist.fits.reweighted import Objective, Problem, Solutions, dispersion_
 from ridgedist.formula.calculus import ONE, derivative, replaced, simplified
 from ridgedist.formula.rows import ETA, SIGMA2, row_formula
 from ridgedist.formula.tree import Node, number
-from ridgedist.kernels.reweighting import UNDEFINED, ZERO_SCALE
+from ridgedist.kernels.reweighting import UNDEFINED
 from ridgedist.kernels.subsamples import elemental_fits
 
 # In these formulas sigma2 stands for the scale, and the score is the scale times psi(e / scale).
@@ -66,15 +66,17 @@ def _fitted(problem: Problem, solutions: Solutions, plain: Solutions) -> Fitted:
 
 def _objective(score: Node, weight: Node, scale: Node | None, newton_below: float) -> Objective:
     curvature = simplified(derivative(score, {ETA: ONE}) * -1)
+    rounding = row_formula("1e-14 * mean(abs(eta)) + 1e-250")  # of a residual
     return Objective(
         score=score,
         weight=weight,
         curvature=curvature,
-        unit=row_formula("sigma2 + 1e-4 * max(abs(eta))"),  # the second term allows for rounding
-        outcome=row_formula(f"where(sigma2 <= 1e-13 * mean(abs(eta)), {ZERO_SCALE}, 0)"),
+        unit=SIGMA2,
+        rounding=rounding,
         dispersion=scale,
         s2=row_formula("sum(score^2) / (n - p) / mean(curvature)^2", score=score, curvature=curvature),
         newton_below=newton_below,
+        is_monotone=True,
     )
 
 
@@ -99,9 +101,10 @@ def _bisquare(c: float, scale: Node | None) -> Objective:
 @cache
 def _s_objectives() -> tuple[Objective, Objective]:
     """The S-estimate's scale makes the sum of rho half of n - p. The first objective finds it only roughly."""
-    excess = row_formula("1 - inside^3 - 0.5 * (n - p) / n", inside=_inside(_S_CUT))
-    nearer = row_formula("sigma2 * sqrt(1 + 2 * sum(excess) / (n - p))", excess=excess)
-    rough = replaced(nearer, {SIGMA2: replaced(nearer, {SIGMA2: _MEDIAN_SCALE})})
+    rho = ONE - _inside(_S_CUT) ** 3
+    excess = row_formula("rho - 0.5 * (n - p) / n", rho=rho)
+    nearer = row_formula("sigma2 * sqrt(2 * sum(rho) / (n - p)) + 1e-300", rho=rho)
+    rough = replaced(nearer, {SIGMA2: replaced(nearer, {SIGMA2: _MEDIAN_SCALE + 1e-300})})
     exact = replace(_bisquare(_S_CUT, dispersion_step(excess)), is_dispersion_a_newton_step=True)
     return replace(_bisquare(_S_CUT, rough), newton_below=0.0), exact
 

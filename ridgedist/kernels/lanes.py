@@ -61,7 +61,7 @@ def _spread(context: Any, builder: Any, source: types.Type, target: _Lanes, valu
 
 def _define(function: Any, result: type[_Wide], emit: Callable[..., Vector], *kinds: type[_Wide]) -> None:
     """Teach Numba `function` on these kinds of argument, all of one width. A plain number may stand for lanes."""
-    forms = list(product(*([kind, types.Number] if kind is _Lanes else [kind] for kind in kinds)))
+    forms: list[Any] = list(product(*([kind, types.Number] if kind is _Lanes else [kind] for kind in kinds)))
     forms = [form for form in forms if any(kind is not types.Number for kind in form)]
 
     def check(*args: types.Type) -> types.Type | None:
@@ -83,6 +83,7 @@ for _name in ("add", "sub", "mul", "truediv", "iadd", "isub", "imul", "itruediv"
     _define(getattr(operator, _name), _Lanes, getattr(operator, _name), _Lanes, _Lanes)
 for _name in ("lt", "le", "gt", "eq", "ne"):
     _define(getattr(operator, _name), _Mask, getattr(operator, _name), _Lanes, _Lanes)
+_function: Any
 for _function in (abs, operator.neg, np.sqrt, np.log, np.exp, np.sin, np.cos):
     _define(_function, _Lanes, _function, _Lanes)
 for _function in (np.copysign, np.minimum, np.maximum):

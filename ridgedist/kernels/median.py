@@ -16,7 +16,7 @@ def median(table: Any, length: int, n: float, guess: float) -> float:
     """That of the variable SPARE, whose case weights add up to n. NaN counts as the largest of all."""
     low, high = -np.inf, np.inf  # values that are known to enclose it
     under, through = 0.0, n  # the weight of the values below `low`, and of those up to `high`
-    pivot, passes = guess, 0
+    pivot, passes, one_row = guess, 0, n / length
     while True:
         counts, below, above = splat_strip(0.0), splat_strip(-np.inf), splat_strip(np.inf)
         for row in range(0, length, STRIP):
@@ -37,11 +37,11 @@ def median(table: Any, length: int, n: float, guess: float) -> float:
         passes += 1
         if high - low < np.inf:
             # Interpolate, but halve now and then, in case the values are far from evenly spread.
-            share = (0.5 * n - under - 0.5) / (through - under - 1) if passes < 6 or passes % 2 else 0.5
+            share = (0.5 * n - under - 0.5 * one_row) / (through - under - one_row) if passes < 6 or passes % 2 else 0.5
             pivot = low + (high - low) * share
         else:
             # This suits absolute residuals. The steps grow until the median is enclosed.
             excess = (0.5 * n - count) / n
-            pivot += (abs(pivot) if pivot else 1.0) * (2.3 * excess - np.sign(excess) / n) * passes * passes
+            pivot += (abs(pivot) if pivot else 1.0) * (2.3 * excess - np.sign(excess) / length) * passes * passes
         if not low <= pivot < high:
             pivot = low if low > -np.inf else np.nextafter(high, low)

@@ -2,20 +2,23 @@
 
 `table` is a strip view of (variable, row): first the VARIABLES, and from X on the design's q columns. Its `length`
 rows are whole strips, as the first row is repeated at the end with a case weight of 0. `gram` is a view of a matrix
-whose upper triangle holds X'WX, and whose column q holds the gradient. Its last two rows are set aside.
+whose upper triangle holds X'WX, and whose column q holds the gradient.
 """
 
+from functools import cache
 from typing import Any
 
+from ridgedist.formula.tree import Node, symbol, total
 from ridgedist.kernels.jit import inlined, step
-from ridgedist.kernels.lanes import across, entries, splat_strip, strip
-from ridgedist.kernels.rowwise import STRIP
+from ridgedist.kernels.lanes import across, call_rowwise, entries, splat_strip, strip
+from ridgedist.kernels.rowwise import STRIP, compile_formulas
 
 # `move` is the last change in eta. `spare` holds what a median is taken of, or each row's x'(X'WX)^-1 x.
 VARIABLES = ("y", "cases", "eta", "move", "score", "weight", "curvature", "spare")
 Y, CASES, ETA, MOVE, SCORE, WEIGHT, CURVATURE, SPARE, X = range(len(VARIABLES) + 1)
 
 _CACHED = 4096  # numbers that stay in the fastest cache while every block of the cross products reads them
+_UNROLLED = 9  # the most columns whose cross products are written out, sum by sum
 _SINGULAR = 1e-13  # a pivot that is less than this share of its diagonal element is only rounding
 
 
@@ -32,21 +35,40 @@ def load(source: Any, n: int, target: Any) -> None:
             target[i] = source[i]
 
 
-@step
-def predict(table: Any, length: int, q: int, coefficients: Any) -> None:
-    """Set eta and its move. Four strips go at once, as each one's sum must wait for its last term."""
-    i = 0
-    while i < length:
-        a, b = strip(table, i), strip(table, min(i + STRIP, length - STRIP))
-        c, d = strip(table, min(i + 2 * STRIP, length - STRIP)), strip(table, min(i + 3 * STRIP, length - STRIP))
-        eta_a = eta_b = eta_c = eta_d = splat_strip(0.0)
-        for j in range(q):
-            value = splat_strip(coefficients[j])
-            eta_a, eta_b = eta_a + a[X + j] * value, eta_b + b[X + j] * value
-            eta_c, eta_d = eta_c + c[X + j] * value, eta_d + d[X + j] * value
-        a[MOVE], b[MOVE], c[MOVE], d[MOVE] = eta_a - a[ETA], eta_b - b[ETA], eta_c - c[ETA], eta_d - d[ETA]
-        a[ETA], b[ETA], c[ETA], d[ETA] = eta_a, eta_b, eta_c, eta_d
-        i += 4 * STRIP
+def _columns(q: int) -> list[str]:
+    return [f"x{j}" for j in range(q)]
+
+
+def _added(terms: list[Node]) -> Node:
+    """In runs of four, which the CPU can work on side by side."""
+    if len(terms) <= 4:
+        return sum(terms[1:], terms[0])
+    return _added(terms[: len(terms) // 2]) + _added(terms[len(terms) // 2 :])
+
+
+@cache
+def prediction(q: int) -> int:
+    """The address of a row function that sets eta and its move. Its numbers are the coefficients."""
+    coefficients = [f"b{j}" for j in range(q)]
+    eta = _added([symbol(x) * symbol(b) for x, b in zip(_columns(q), coefficients, strict=True)])
+    return compile_formulas({"eta": eta, "move": eta - symbol("eta")}, [*VARIABLES, *_columns(q)], coefficients)
+
+
+def gram_shape(q: int) -> tuple[int, int]:
+    """With room for blocks of three that run two places over, in whole strips."""
+    return q + 2, (q + 2) // STRIP * STRIP + STRIP
+
+
+@cache
+def unrolled_products(q: int, weight: int) -> int:
+    """The address of a row function that does the work of `cross_products` with no waste, or 0 if q is too large."""
+    if q > _UNROLLED:
+        return 0
+    x, w = [symbol(name) for name in _columns(q)], symbol(VARIABLES[weight])
+    right = [*(column * w for column in x), symbol("score") * symbol("cases")]
+    sums = {f"{i},{j}": total(x[i] * right[j]) for j in range(q + 1) for i in range(min(j + 1, q))}
+    places = [f"{i},{j}" for i in range(q) for j in range(gram_shape(q)[1])]
+    return compile_formulas(sums, [*VARIABLES, *_columns(q)], places)
 
 
 @inlined
@@ -56,8 +78,11 @@ def _operands(column: int, q: int, weight: int) -> tuple[int, int]:
 
 
 @step
-def cross_products(table: Any, length: int, q: int, weight: int, gram: Any) -> None:
+def cross_products(table: Any, length: int, q: int, weight: int, gram: Any, unrolled: int) -> None:
     """X'WX and X' score, in blocks of 3 by 3 that stay in registers. `weight` is a variable with the cases in it."""
+    if unrolled:
+        call_rowwise(unrolled, table, length, gram)
+        return
     piece = max(_CACHED // (q + 3) // STRIP, 16) * STRIP if length * (q + 3) > _CACHED else length
     start = 0
     while start < length:
@@ -131,11 +156,11 @@ def back_substitute(gram: Any, q: int, inverses: Any, solution: Any) -> float:
 def leverages(table: Any, length: int, q: int, gram: Any, inverses: Any, solved: Any) -> None:
     """Set SPARE to x'(X'WX)^-1 x, from the eliminated matrix. `solved` is scratch space for q strips."""
     for row in range(0, length, STRIP):
-        rows, total = strip(table, row), splat_strip(0.0)
+        rows, leverage = strip(table, row), splat_strip(0.0)
         for j in range(q):
             value = rows[X + j]
             for i in range(j):
                 value -= solved[i] * gram[i, j]
             solved[j] = value * inverses[j]
-            total += value * solved[j]
-        rows[SPARE] = total
+            leverage += value * solved[j]
+        rows[SPARE] = leverage

@@ -19,8 +19,8 @@ from ridgedist.kernels.rowwise import compile_formulas
 from ridgedist.kernels.variates import BITS, State, fill_gamma, fill_normal, fill_uniform, next_gamma, next_uniform
 
 _TINY, _ALMOST_ONE = 1e-300, 1 - 2.0**-53  # a draw that rounds to the edge of an open range is kept inside
-_LARGE_MEAN = 32.0  # from here on, rejection is quicker than inversion
-_RECIPROCALS = 1 / np.arange(1.0, 121)  # a mean below _LARGE_MEAN gives no count beyond these
+_LARGE_MEAN = 64.0  # from here on, rejection is quicker than inversion
+_RECIPROCALS = 1 / np.arange(1.0, 161)  # a mean below _LARGE_MEAN gives no count beyond these
 
 # The stream, the dispersion, scratch space (2, LANES), and the values, in whole tiles.
 _law = kernel(BITS, float64, float64[:, ::1], float64[::1])

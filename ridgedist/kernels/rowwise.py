@@ -17,6 +17,7 @@ from ridgedist.kernels.vectors import FOLDS, INT, Vector, spread
 
 STRIP = 8  # rows that are worked on at once
 
+_REGISTERS = 24  # the most folds in one pass
 _POINTER = ir.DoubleType().as_pointer()
 _VECTOR = ir.VectorType(ir.DoubleType(), STRIP)
 # The table (variable, row), its stride, the number of rows (a positive multiple of STRIP), and the single numbers.
@@ -57,7 +58,7 @@ def _compile(outputs: tuple[tuple[str, Node], ...], variables: tuple[str, ...], 
 
 
 class _Writer:
-    """Writes one pass over the rows for each depth to which the folds are nested."""
+    """Writes passes over the rows, each with the folds whose arguments need no later one."""
 
     def __init__(self, function: Any, variables: Sequence[str], numbers: Sequence[str]) -> None:
         self.builder = ir.IRBuilder(function.append_basic_block())
@@ -79,7 +80,7 @@ class _Writer:
             due = {name: stores.pop(name) for name in list(stores) if stores[name] in ready}
             if not folds and not due:
                 break
-            self._pass(folds, due)
+            self._pass(folds[:_REGISTERS], due)
         for name, node in outputs.items():
             if name in self.numbers:
                 self.builder.store(self.builder.extract_element(self.known[node].value, INT(0)), self._number(name))

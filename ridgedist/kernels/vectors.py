@@ -107,13 +107,13 @@ def where(mask: Vector, x: Vector | float, y: Vector | float) -> Vector:
     return mask.like(mask.builder.select(mask.value, mask.like(x).value, mask.like(y).value))
 
 
-def smaller(x: Vector, y: Vector) -> Vector:
-    """One instruction, which gives y if either is NaN."""
+def smaller(x: Any, y: Any) -> Any:
+    """One instruction, which gives y if either is NaN. Kernels may call it on lanes."""
     return where(x < y, x, y)
 
 
-def larger(x: Vector, y: Vector) -> Vector:
-    """One instruction, which gives y if either is NaN."""
+def larger(x: Any, y: Any) -> Any:
+    """One instruction, which gives y if either is NaN. Kernels may call it on lanes."""
     return where(x > y, x, y)
 
 

@@ -130,3 +130,14 @@ def test_a_bounded_loss_or_a_robust_model_has_a_finite_mse_under_cauchy_errors()
     results = ridgedist.simulate(experiment, replications=2000).sel(sigma2=1).squeeze()
     assert np.isinf(results.mse).values.tolist() == [[True, False], [False, False]]
     assert ranking(results, where="fit=huber").cells == 1
+
+
+def test_rules_are_compared_where_their_base_fit_is_sometimes_separated():
+    define = {"patchy": "where(HKB > 0.3, HKB, 0 / 0)"}
+    experiment = study({"p": 3, "family": "logistic"}, 15, estimators=["OLS", "HKB"], define=define)
+    results = ridgedist.simulate(experiment | {"grid": {"n": 15, "rho": 0.9}}, replications=2000).squeeze()
+    assert results.separated.all() and (results.failed > results.no_base_fit).values.tolist() == [False, False, True]
+    assert results.tied_with_best.values.tolist() == [False, True, False]
+    assert np.isfinite(results.ratio_se).values.tolist() == [True, True, False]
+    assert "are conditional on the replications" in table(results, "markdown")
+    assert " ?" not in table(results, measure="separated")

@@ -48,7 +48,8 @@ def errors_of(view: View, measure: str) -> np.ndarray:
 
 def heavy_in(view: View, measure: str) -> np.ndarray:
     """A ratio's error cannot be trusted if either side's cannot."""
-    if measure.removesuffix("_se") in _ROBUST:
+    is_count = view[measure].dtype.kind == "i"
+    if is_count or measure.removesuffix("_se") in _ROBUST:
         return np.zeros(view.computed.shape, bool)
     heavy, wide = view.flag("heavy_tail"), view.whole or view
     baseline = view.dataset.attrs.get("baseline")

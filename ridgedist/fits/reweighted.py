@@ -1,5 +1,6 @@
 """What likelihoods and robust losses share: an objective as row formulas, and the call of the compiled loop."""
 
+import copy
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -181,6 +182,15 @@ class Problem:
         self._inverse = np.linalg.inv(self._triangle)
         signs[is_singular] = np.nan
         return np.multiply(basis[:, :n].mT, signs[..., None], order="C")
+
+    def part(self, sets: slice = slice(None), rows: np.ndarray | slice = slice(None)) -> "Problem":
+        """Some of the data sets or rows, to `solve` in the same columns. The case weights keep their sum."""
+        part = copy.copy(self)
+        part.x = np.ascontiguousarray((self.x[sets] if len(self.x) > 1 else self.x)[..., rows])
+        part.y = np.ascontiguousarray(self.y[sets][:, rows])
+        part.cases = self.cases[rows] * (self.cases.sum() / self.cases[rows].sum())
+        part.batch, part.penalties = len(part.y), self.penalties[sets]
+        return part
 
     def solve(
         self,

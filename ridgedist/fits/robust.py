@@ -3,7 +3,6 @@
 Their `factor` is that of the unweighted X'X, and their `s2` is Silvapulle's (1991) A^2.
 """
 
-import copy
 import math
 from dataclasses import replace
 from functools import cache
@@ -25,6 +24,7 @@ _LEAST_SQUARES = Objective(score=_RESIDUAL, weight=ONE, curvature=ONE)
 
 _S_CUT = 1.548  # gives the S-estimate a breakdown point of one half
 _REFINED = 5  # the starts that are followed to their end
+_ROWS_TO_RANK = 2000  # the starts are compared on a sample of a large data set's rows
 _STARTS_AT_ONCE = 20_000  # bounds the memory
 
 
@@ -43,7 +43,7 @@ def mm(data: DataSets, c: float = 4.685) -> Fitted:
     seeds = np.zeros(problem.batch, np.uint64) if data.seeds is None else np.ascontiguousarray(data.seeds, np.uint64)
     size = max(_STARTS_AT_ONCE // _subsample_count(problem.q), 1)
     parts = [slice(start, start + size) for start in range(0, problem.batch, size)]
-    s = Solutions(np.concatenate([_s_estimate(_part(problem, part), seeds[part]) for part in parts]), plain.factors)
+    s = Solutions(np.concatenate([_s_estimate(problem.part(sets=part), seeds[part]) for part in parts]), plain.factors)
     solutions = problem.solve(_bisquare(c, None), s.coefficients, s.dispersion)
     solutions.values[..., -1] = np.where(s.failure == Failure.NONE, solutions.values[..., -1], s.values[..., -1])
     return _fitted(problem, solutions, plain)
@@ -119,18 +119,15 @@ def _s_estimate(problem: Problem, seeds: np.ndarray) -> np.ndarray:
     rough, exact = _s_objectives()
     starts = np.zeros((problem.batch, _subsample_count(problem.q), problem.q))
     elemental_fits(seeds, problem.x, problem.y, np.empty((problem.q, problem.q + 1)), starts)
-    best = _least_scales(problem.solve(rough, starts, 1.0, steps=2), _REFINED)
-    return _least_scales(problem.solve(exact, best.coefficients, best.dispersion), 1).values
+    sample, n, size = problem, len(problem.cases), _ROWS_TO_RANK + 20 * problem.q
+    if n > size:
+        sample = problem.part(rows=np.random.default_rng(0).choice(n, size, replace=False))
+    improved = sample.solve(rough, starts, 1.0, steps=2)
+    best = _least_scales(improved, improved.dispersion, _REFINED)
+    refined = problem.solve(exact, best.coefficients, best.dispersion)
+    return _least_scales(refined, np.where(refined.failure == Failure.UNDEFINED, np.inf, refined.dispersion), 1).values
 
 
-def _least_scales(solutions: Solutions, count: int) -> Solutions:
-    scales = np.where(solutions.failure == Failure.UNDEFINED, np.inf, solutions.dispersion)
+def _least_scales(solutions: Solutions, scales: np.ndarray, count: int) -> Solutions:
     order = np.argsort(scales, axis=1, kind="stable")[:, :count, None]
     return Solutions(np.take_along_axis(solutions.values, order, axis=1), solutions.factors)
-
-
-def _part(problem: Problem, sets: slice) -> Problem:
-    part = copy.copy(problem)
-    part.y, part.x = problem.y[sets], problem.x[sets] if len(problem.x) > 1 else problem.x
-    part.batch = len(part.y)
-    return part

@@ -1,11 +1,13 @@
 """Data sets for the tests of base fits, and a comparison of two fits."""
 
-from dataclasses import fields
+from dataclasses import replace
 
 import numpy as np
 
-from ridgedist.fits.interface import DataSets, Fitted
+from ridgedist.fits.interface import DataSets
 from tests.assertions import assert_close
+
+FIELDS = ("coefficients", "intercept", "factor", "s2", "failure", "dispersion")
 
 
 def bits(seed=0):
@@ -55,8 +57,8 @@ def products(fit, i=0):
 
 def assert_same_fits(found, expected, rtol):
     assert not expected.failure.any()
-    for field in fields(Fitted):
-        assert_close(getattr(found, field.name), getattr(expected, field.name), rtol, atol=rtol / 100)
+    for field in FIELDS:
+        assert_close(getattr(found, field), getattr(expected, field), rtol, atol=rtol / 100)
 
 
 def assert_same_bits_alone(fit, data):
@@ -64,8 +66,8 @@ def assert_same_bits_alone(fit, data):
     together = fit(data)
     for i in range(len(data.y)):
         seeds = None if data.seeds is None else data.seeds[[i]]
-        alone = fit(DataSets(**vars(data) | {"x": data.x[[i]], "y": data.y[[i]], "seeds": seeds}))
-        for field in fields(Fitted):
-            assert getattr(alone, field.name).tobytes() == getattr(together, field.name)[..., i].tobytes()
+        alone = fit(replace(data, x=data.x[[i]], y=data.y[[i]], seeds=seeds))
+        for field in FIELDS:
+            assert getattr(alone, field).tobytes() == getattr(together, field)[..., i].tobytes()
     assert np.isfinite(together.coefficients).any()
     return together

@@ -87,10 +87,11 @@ def test_small_samples_with_cauchy_errors_converge(fitter):
     assert_below(np.mean(fitter(contaminated(5000, 20, 4, df=1)).failure != Failure.NONE), 0.002)
 
 
-def test_mm_resists_bad_leverage_points_and_huber_does_not():
-    data = contaminated(40, 100, 4, df=1000)
-    data.x[:, 0, :30] += 10
-    data.y[:, :30] -= 30
+@pytest.mark.parametrize(("batch", "n"), [(120, 100), (2, 5000)])
+def test_mm_resists_30_per_cent_of_bad_leverage_points_and_huber_does_not(batch, n):
+    data = contaminated(batch, n, 4, df=1000)
+    data.x[:, 0, : n * 3 // 10] += 10
+    data.y[:, : n * 3 // 10] -= 30
     assert_below(((mm(data).coefficients - 1) ** 2).sum(axis=0), 1)
     assert_below(4, ((huber(data).coefficients - 1) ** 2).sum(axis=0))
 
@@ -116,9 +117,10 @@ def test_mm_is_the_bisquare_fit_at_the_least_m_scale():
         assert_close([fit.coefficients[0, i], fit.dispersion[i]], [b, best.fun])
 
 
-def test_mm_copes_with_a_dummy_for_one_row():
-    data = contaminated(4, 200, 2)
-    data.x[:, 1] = np.arange(200) == 77
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_mm_copes_with_a_dummy_for_one_row(n):
+    data = contaminated(2, n, 2)
+    data.x[:, 1] = np.arange(n) == 77
     fit = mm(data)
     assert_close(fit.intercept + fit.coefficients[0] * data.x[:, 0, 77] + fit.coefficients[1], data.y[:, 77], 1e-5)
 

@@ -42,7 +42,7 @@ _EXP_WIDTHS, _EXP_CORES, _EXP_FLOORS = _ziggurat(
 
 
 @inlined
-def _word(state: State) -> tuple[np.uint64, State]:
+def next_word(state: State) -> tuple[np.uint64, State]:
     a, b, c, counter = state
     word = a + b + counter
     rotated = (c << uint64(24)) | (c >> uint64(40))
@@ -54,20 +54,20 @@ def seeded(seed: np.uint64) -> State:
     """A stream of its own from one word, mixed as SFC64's author does."""
     state = seed, seed, seed, uint64(1)
     for _ in range(12):
-        state = _word(state)[1]
+        state = next_word(state)[1]
     return state
 
 
 @inlined
 def next_uniform(state: State) -> tuple[float, State]:
-    word, state = _word(state)
+    word, state = next_word(state)
     return float(np.int64(word >> uint64(11))) * 2.0**-53, state
 
 
 @inlined
 def _point(state: State) -> tuple[float, bool, int, State]:
     """A point of the normal's ziggurat, whether it is in its layer's core, and the word that it came from."""
-    unsigned, state = _word(state)
+    unsigned, state = next_word(state)
     word: Any = np.int64(unsigned)
     size = (word >> 9) & (2**52 - 1)
     return size * _WIDTHS[word & 511], size < _CORES[word & 255], word, state
@@ -95,7 +95,7 @@ def _normal(state: State) -> tuple[float, State]:
 @inlined
 def _exponential(state: State) -> tuple[float, State]:
     while True:
-        word, state = _word(state)
+        word, state = next_word(state)
         layer, size = np.int64(word >> uint64(3)) & 255, np.int64(word >> uint64(11))
         x = size * _EXP_WIDTHS[layer]
         if size < _EXP_CORES[layer]:

@@ -25,6 +25,7 @@ STUDY = {
 ONE = STUDY | {"grid": {"n": 30, "rho": 0.9, "sigma2": 1}, "models": {"a": {"p": 3}}}
 NORMAL = {"kind": "normal", "covariance": [[1, 0.5], [0.5, 1]]}
 MEDIANS = ["median_loss", "geometric_mean_loss"]
+RIVALS = ["OLS", "HKB", "HK", "GM", "MED", "AM", "GCV"]  # whose order depends on the criterion
 FUNCTIONS = {"mine": hkb, "rows": lambda x, y: x.T @ y / len(y)}
 CASES = {
     "measures": STUDY | {"measures": ["bias", "beats_baseline"]},
@@ -33,7 +34,8 @@ CASES = {
     "functions": STUDY | {"define": FUNCTIONS, "precision": 0.04, "replications": 2500, "models": {"a": {"p": 3}}},
     "no rho": STUDY | {"grid": {"n": 9, "sigma2": [1, 2]}, "models": {"a": {"p": 2, "predictors": NORMAL}}},
     "rho unused": STUDY | {"models": {"a": {"p": 2, "predictors": NORMAL}}},
-    "an infinite MSE in some cells": STUDY | {"grid": {"n": [6, 30], "rho": 0.5, "sigma2": 1}, "measures": MEDIANS},
+    "an infinite MSE in some cells": STUDY
+    | {"grid": {"n": [6, 30], "rho": 0.5, "sigma2": 1}, "measures": MEDIANS, "estimators": RIVALS},
 }
 
 

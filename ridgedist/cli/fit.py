@@ -77,10 +77,10 @@ def command(file: Path, response: str, format: str | None, out: Path | None, **g
     from ridgedist.fitting.study import write_experiment
     from ridgedist.report.files import write
     from ridgedist.report.fits import fit_table, flagged, prediction_table
-    from ridgedist.report.tables.table import _ENDINGS
+    from ridgedist.report.tables.table import FORMAT_OF_ENDING
     from ridgedist.tabular import read_table
 
-    if not (format := format or _ENDINGS.get(Path(out or "").suffix.lower())):
+    if not (format := format or FORMAT_OF_ENDING.get(Path(out or "").suffix.lower())):
         raise InputError(f"{out}: its ending names no format. Use .txt, .md, .tex or .csv, or give --format")
     for source in (file, given["predict"]):
         if out and source and out.expanduser().exists() and source.exists() and out.expanduser().samefile(source):

@@ -14,7 +14,7 @@ from ridgedist.report.tables.render import Grid, render
 from ridgedist.report.view import Results, View
 from ridgedist.results.variables import LONG_NAMES, setting_coordinate
 
-_ENDINGS = {"": "text", ".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
+FORMAT_OF_ENDING = {"": "text", ".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
 _CAVEATS = (
     "replications",
     "failed",
@@ -47,7 +47,7 @@ def table(
     estimators of the lowest mean rank. `across` is "estimators" or "cells".
     With `out`, the table is also written to that file, whose ending gives the default format.
     """
-    if not (format := format or _ENDINGS.get(Path(out or "").suffix.lower())):
+    if not (format := format or FORMAT_OF_ENDING.get(Path(out or "").suffix.lower())):
         raise InputError(f"{out}: its ending names no format. Use .txt, .md, .tex or .csv, or give the format")
     if top is not None and not (isinstance(top, int | np.integer) and top > 0):
         raise InputError(f"top: expected a number of estimators, 1 or more, not {top!r}")

@@ -21,6 +21,7 @@ from ridgedist.usercode.loading import failure
 log = logging.getLogger("ridgedist")
 
 Error = tuple[int, str]  # the place in the batch, and what happened
+Identity = tuple[str, int, int]  # a function's fingerprint, n and p
 
 # Faults of the machine, its files or its libraries. Stored as failures, they would outlast their cause.
 _OUTSIDE_THE_DATA = (OSError, ImportError, MemoryError, EOFError, pickle.UnpicklingError, UnicodeError, SystemError)
@@ -31,7 +32,8 @@ _READERS = (
     *("zipfile.", "tarfile.", "zlib."),
 )
 _WORTH_A_WARNING = 16  # replications run one at a time
-_never_separable: dict[tuple[str, int, int], str] = {}  # why, by the function's fingerprint, n and p
+_never_separable: dict[Identity, str] = {}  # why
+_checked_constants: dict[Identity, str] = {}
 _warned: set[str] = set()
 
 
@@ -149,7 +151,7 @@ class _Spectra:
 
 
 def _fill_together(
-    spectra: _Spectra, results: _Results, places: np.ndarray, identity: tuple[str, int, int]
+    spectra: _Spectra, results: _Results, places: np.ndarray, identity: Identity
 ) -> tuple[np.ndarray, str]:
     """Call the function once. Gives the places that the call was for, and why they must be run alone, if they must."""
     # NumPy sums a single column in another order, and the bits must not depend on where a batch was cut.
@@ -157,14 +159,7 @@ def _fill_together(
     trace, reason = Trace(len(given)), ""
     try:
         values = spectra.call_traced(given, trace)
-        first = int(trace.following.argmax())
-        # The trace does not see plain numbers arise, such as a batch's length or a random draw. They must be
-        # what they are for a replication alone.
-        alone = Trace(1)
-        spectra.call_traced(given[first : first + 1], alone)
-        expected = _numbers(spectra.call_alone(given[first])).ravel()
-        is_same = repr(alone.constants) == repr(trace.constants) and len(values) == len(expected)
-        if not (is_same and np.allclose(values[:, first], expected, rtol=1e-6, atol=1e-12, equal_nan=True)):
+        if not _is_as_alone(spectra, given, trace, values, identity):
             reason = "numbers that depend on the batch, or on chance"
         elif len(values) not in results.sizes:
             reason = "a result of the wrong size"
@@ -176,6 +171,25 @@ def _fill_together(
         if trace.refused and not trace.depends_on_data:
             _never_separable[identity] = reason
     return places[trace.following[: len(places)]], reason
+
+
+def _is_as_alone(spectra: _Spectra, places: np.ndarray, trace: Trace, values: np.ndarray, identity: Identity) -> bool:
+    """Whether a call's plain numbers, such as a batch's length or a random draw, are those of a replication alone.
+
+    The trace sees them used, but not where they come from.
+    """
+    constants = repr(trace.constants)
+    if _checked_constants.get(identity) == constants and not trace.depends_on_data:
+        return True
+    first, alone = int(trace.following.argmax()), Trace(1)
+    spectra.call_traced(places[first : first + 1], alone)
+    expected = _numbers(spectra.call_alone(places[first])).ravel()
+    if repr(alone.constants) != constants or len(values) != len(expected):
+        return False
+    if not np.allclose(values[:, first], expected, rtol=1e-6, atol=1e-12, equal_nan=True):
+        return False
+    _checked_constants[identity] = constants
+    return True
 
 
 def _warn_of_single_calls(function: Function, reason: str, count: int) -> None:

@@ -3,7 +3,6 @@
 import inspect
 import pickle
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, reduce
@@ -13,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ridgedist.errors import InputError, unknown
+from ridgedist.usercode.faults import failure
 from ridgedist.usercode.snapshot import is_users, snapshot
 
 unpickle = lru_cache(maxsize=64)(pickle.loads)
@@ -69,17 +69,6 @@ def _required(function: Any) -> tuple[str, ...] | None:
     except (TypeError, ValueError):
         return None
     return names
-
-
-def failure(error: BaseException) -> str:
-    """An exception in one line, with the line of the user's code that raised it."""
-    places = [
-        # Pickled code forgets its file, though its globals do not. A notebook has none.
-        f" ({Path(frame.f_globals.get('__file__') or frame.f_code.co_name).name}, line {line})"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if is_users(frame.f_globals.get("__name__"))
-    ]
-    return f"{type(error).__name__}: {' '.join(str(error).split()):.300}{''.join(places[-1:])}"
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from ridgedist.kernels.variates import BITS, State, fill_gamma, fill_normal, fil
 
 _TINY, _ALMOST_ONE = 1e-300, 1 - 2.0**-53  # a draw that rounds to the edge of an open range is kept inside
 _LARGE_MEAN = 64.0  # from here on, rejection is quicker than inversion
-_RECIPROCALS = 1 / np.arange(1.0, 161)  # a mean below _LARGE_MEAN gives no count beyond these
+_MOST_STEPS = 160  # a smaller mean gives no count beyond this, and its power does not overflow
 
 # The stream, the dispersion, scratch space (2, LANES), and the values, in whole tiles.
 _law = kernel(BITS, float64, float64[:, ::1], float64[::1])
@@ -89,14 +89,13 @@ def _counts(bits: np.ndarray, scratch: np.ndarray, values: Any) -> None:
     fill_uniform(bits, scratch[0])
     means, left = values[0], tile(scratch, 0)[0]
     small = np.where(means < _LARGE_MEAN, means, 0.0)
-    probability, count = np.exp(-small), splat(0.0)
-    for i in range(0, len(_RECIPROCALS), 4):
-        for j in range(4):
-            left -= probability
-            count = np.where(left > 0.0, count + 1.0, count)
-            probability *= small * _RECIPROCALS[i + j]
-        if not np.any(left > 0.0):
-            break
+    # After step k, `left` is the uniform less the probabilities up to k, in units of exp(-mean) / k!.
+    left, power, count, k = left * np.exp(small) - 1.0, small, splat(0.0), 0.0
+    while k < _MOST_STEPS and np.any(left > 0.0):
+        for _ in range(4):
+            k += 1
+            count = np.where(left > 0.0, k, count)
+            left, power = left * k - power, power * small
     values[0] = np.where(means < _LARGE_MEAN, count, np.nan)
     if np.any(means > small):
         tile(scratch, 0)[0] = means

@@ -111,11 +111,9 @@ def _objective(family: Family, firth: bool) -> Objective:
     if firth:
         slope = derivative(family.weight, rates)
         parts = {"h": LEVERAGE, "slope": slope, "bend": derivative(slope, rates), "w": family.weight}
+        score = row_formula("0.5 * slope * h", **parts)
         # The exact curvature is no sum over rows. This bounds it from above, so that no step goes too far.
-        score, bend = (
-            row_formula("0.5 * slope * h", **parts),
-            row_formula("0.5 * h * (slope^2 / (w + 1e-300) - bend)", **parts),
-        )
+        bend = row_formula("0.5 * h * (slope^2 / (w + 1e-300) - bend)", **parts)
         adjustment = link.in_eta(score), link.in_eta(bend)
     return Objective(
         score=link.in_eta(family.where_possible(family.score)),

@@ -71,12 +71,12 @@ _COMPARISON, _SUM, _OPERATOR, _PRODUCT, _FRACTION, _POWER, _ATOM = range(7)
 
 def latex(formula: str | float, estimators: Collection[str] = ()) -> str:
     """For math mode. A name among `estimators` stands for that estimator's k."""
-    return _Setter(False, estimators).part(syntax(str(formula)))[0]
+    return _Typesetter(False, estimators).part(syntax(str(formula)))[0]
 
 
 def mathml(formula: str | float, estimators: Collection[str] = ()) -> str:
     """The content of a <math> element."""
-    return _Setter(True, estimators).part(syntax(str(formula)))[0]
+    return _Typesetter(True, estimators).part(syntax(str(formula)))[0]
 
 
 def names_in(formula: str | float) -> list[str]:
@@ -87,7 +87,7 @@ def names_in(formula: str | float) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Setter:
+class _Typesetter:
     is_mathml: bool
     estimators: Collection[str]
 
@@ -100,11 +100,13 @@ class _Setter:
             return self.form("word", escape(name))
         return self.form("word", name.encode("ascii", "namereplace").decode().replace("\\N", "").replace("_", r"\_"))
 
-    def bound(self, node: ast.expr, least: int = _COMPARISON) -> str:
+    def operand(self, node: ast.expr, least: int = _COMPARISON) -> str:
+        """The part, in brackets if it binds less tightly than `least`."""
         text, binding = self.part(node)
         return text if binding >= least else self.form("brackets", text)
 
     def part(self, node: ast.expr) -> tuple[str, int]:
+        """Its text, and how tightly that binds."""
         match node:
             case ast.Constant(value=int() | float() as value):
                 return self.number(value)
@@ -113,22 +115,22 @@ class _Setter:
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
                 return self.part(operand)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return self.form(ast.USub, self.bound(operand, _OPERATOR)), _SUM
+                return self.form(ast.USub, self.operand(operand, _OPERATOR)), _SUM
             case ast.BinOp(left, ast.Add() | ast.Sub() as sign, right):
-                return self.form(type(sign), self.bound(left, _SUM), self.bound(right, _OPERATOR)), _SUM
+                return self.form(type(sign), self.operand(left, _SUM), self.operand(right, _OPERATOR)), _SUM
             case ast.BinOp(left, ast.Mult(), right):
                 text, binding = self.part(right)
                 text = text if binding >= _OPERATOR else self.form("brackets", text)
                 kind = "times" if ast.unparse(right)[0].isdigit() else ast.Mult  # 2 3 would read as 23
                 return self.form(
-                    kind, self.bound(left, _PRODUCT), text
+                    kind, self.operand(left, _PRODUCT), text
                 ), _OPERATOR if binding == _OPERATOR else _PRODUCT
             case ast.BinOp(left, ast.Div(), right):
-                return self.form(ast.Div, self.bound(left), self.bound(right)), _FRACTION
+                return self.form(ast.Div, self.operand(left), self.operand(right)), _FRACTION
             case ast.BinOp(left, ast.Pow(), right):
-                return self.form(ast.Pow, self.bound(left, _ATOM), self.bound(right)), _POWER
+                return self.form(ast.Pow, self.operand(left, _ATOM), self.operand(right)), _POWER
             case ast.Compare(left, [sign], [right]) if type(sign) in _FORMS:
-                return self.form(type(sign), self.bound(left, _SUM), self.bound(right, _SUM)), _COMPARISON
+                return self.form(type(sign), self.operand(left, _SUM), self.operand(right, _SUM)), _COMPARISON
             case ast.Call(func=ast.Name(id=name), args=args):
                 return self.call(name, args)
         raise ValueError(f"{ast.unparse(node)!r} is not part of the formula language")
@@ -151,8 +153,8 @@ class _Setter:
 
     def call(self, name: str, args: list[ast.expr]) -> tuple[str, int]:
         if name in ("sum", "prod"):
-            return self.form(name, self.bound(args[0], _OPERATOR)), _OPERATOR
-        parts = [self.bound(arg) for arg in args]
+            return self.form(name, self.operand(args[0], _OPERATOR)), _OPERATOR
+        parts = [self.operand(arg) for arg in args]
         if name in ("sqrt", "abs"):
             return self.form(name, *parts), _POWER if name == "sqrt" else _ATOM
         if name == "where":

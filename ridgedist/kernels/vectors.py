@@ -21,6 +21,12 @@ INT = ir.IntType(64)
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is then in the lowest bits
 _LOG2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # short, so that its product with an exponent is exact
 _LOG2_LOW = 1.9082149292705877e-10  # the rest of log(2)
+# The series of (exp(r) - 1 - r) / r^2, shortened by Chebyshev's economisation for r up to log(2)/2 in size.
+_EXP_SERIES = (
+    *(0.5000000000000001, 0.1666666666666667, 0.04166666666662413, 0.008333333333326136),
+    *(0.001388888891721154, 0.00019841269874817515, 2.4801521299750923e-05),
+    *(2.75572554044176e-06, 2.7620086491464514e-07, 2.5105215165649368e-08),
+)
 
 
 def _arithmetic(instruction: str) -> Callable[[Vector, Vector | float], Vector]:
@@ -129,12 +135,11 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 def _exp(x: Vector) -> Vector:
     """exp(r) 2^k, with r at most log(2)/2 in size. 2^k comes in two halves, so that it may overflow or underflow."""
     x = smaller(x.like(710), larger(x.like(-746), x))
-    k = (x * (1 / math.log(2)) + _ROUNDER) - _ROUNDER
+    biased = x * (1 / math.log(2)) + (_ROUNDER + 2 * 1023)  # its lowest bits are the sum of the halves' exponents
+    k = biased - (_ROUNDER + 2 * 1023)
     r = (x - k * _LOG2_HIGH) - k * _LOG2_LOW
-    value = 1 + (r + r * r * _polynomial(r, [1 / math.factorial(i) for i in range(2, 14)]))
-    half = k * 0.5 + (_ROUNDER + 1023)
-    rest = (k + (_ROUNDER + 1023)) - (half - (_ROUNDER + 1023))
-    return value * half.on_bits(("shl", 52)) * rest.on_bits(("shl", 52))
+    value = 1 + (r + r * r * _polynomial(r, _EXP_SERIES))
+    return value * biased.on_bits(("lshr", 1), ("shl", 52)) * biased.on_bits(("add", 1), ("lshr", 1), ("shl", 52))
 
 
 def _log(x: Vector) -> Vector:

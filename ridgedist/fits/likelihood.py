@@ -72,7 +72,8 @@ def separating_columns(family: Family, data: DataSets) -> list[int]:
 
 def _solve(family: Family, data: DataSets, problem: Problem, firth: bool, tolerance: float | None) -> Solutions:
     def solve(start: np.ndarray) -> Solutions:
-        return problem.solve(_objective(family, firth), start, data.true_dispersion, tolerance, with_factors=True)
+        dispersion = data.true_dispersion if family.uses_dispersion else 1.0
+        return problem.solve(_objective(family, firth), start, dispersion, tolerance, with_factors=True)
 
     if data.true_beta is not None:
         start = np.zeros((data.true_beta.shape[1], 1, problem.q))

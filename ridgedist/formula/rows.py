@@ -6,7 +6,7 @@ Their reductions run over the rows, and a row counts as often as its case weight
 from ridgedist.formula import special
 from ridgedist.formula.parse import parse
 from ridgedist.formula.primitives import Op
-from ridgedist.formula.tree import Node, symbol, total
+from ridgedist.formula.tree import Node, ordered, symbol, total
 
 Y, MU, ETA, SIGMA2, N, P = map(symbol, ("y", "mu", "eta", "sigma2", "n", "p"))
 CASES = symbol("cases")  # each row's case weight. They add up to n
@@ -26,6 +26,5 @@ def row_formula(text: str | float, **parts: Node) -> Node:
 
 
 def varies_by_row(node: Node) -> bool:
-    if node.kind in ("fold", "quantile") or not node.inputs & {"y", "mu", "eta"}:
-        return False
-    return node.kind == "symbol" or any(map(varies_by_row, node.args))
+    outside_reductions = ordered([node], args=lambda part: () if part.kind in ("fold", "quantile") else part.args)
+    return not {Y, MU, ETA}.isdisjoint(outside_reductions)

@@ -126,6 +126,8 @@ class Family(msgspec.Struct, frozen=True):
 
         if self.law is None:
             raise InputError(f"the {self.name} family has no `draw` function, so it can be fitted but not simulated")
+        if self.uses_dispersion and not 1e-300 < dispersion < 1e300:
+            raise InputError(f"sigma2 is the {self.name} family's dispersion, and must be above 0, not {dispersion:g}")
         return draw_responses(self.law, _mean_to_draw(self), bits, eta, dispersion)
 
     def where_possible(self, formula: Node) -> Node:

@@ -87,6 +87,11 @@ def test_a_response_outside_the_range_is_named(name, good, bad, interval):
     assert f"needs a response in {interval}" in str(refusal.value)
 
 
+def test_a_dispersion_of_zero_is_refused():
+    with pytest.raises(InputError, match="must be above 0"):
+        resolve_family("gamma").draw(bits(), np.zeros((1, 3)), 0)
+
+
 def test_families_are_plain_values():
     families = [resolve_family(name) for name in FAMILIES]
     assert {pickle.loads(pickle.dumps(family)) for family in families} == set(families)

@@ -257,6 +257,16 @@ def test_a_users_simplex_family_minimises_its_deviance():
             assert_close(products(fit, i), centred_products(data, i, 3 * phi * v + 1 / v), rtol)
 
 
+def test_a_family_at_the_limits_of_depth_and_parts_is_fitted():
+    """Written out, its dispersion would have 2^60 terms."""
+    table = {"link": "log", "score": "(y - mu)" + " / (1 + 1e-300 * eta)" * 90, "weight": "mu"}
+    table |= {"dispersion": "a60", "a0": "mean(y)"} | {f"a{i + 1}": f"(a{i} + a{i}) / 2" for i in range(60)}
+    data = simulated(POISSON, 1, 30, 2)
+    fit = maximise(resolve_family(table), data)
+    assert_close(fit.coefficients, maximise(POISSON, data).coefficients)
+    assert_close(fit.s2, data.y.mean())
+
+
 def gradient(function, b):
     """By a complex step, which is exact."""
     return np.array([function(b + 1e-30j * unit).imag / 1e-30 for unit in np.eye(len(b))])

@@ -1,4 +1,9 @@
-"""The spectrum: the few numbers to which every data set is reduced, and the names that formulas see."""
+"""The spectrum: the few numbers to which every data set is reduced, and the names that formulas see.
+
+Where X is wide or collinear, the spectrum has only the non-zero eigenvalues, and alpha is the minimum-norm fit.
+Then `p` is the rank, `predictors` still counts the columns, and `df` is n less the rank and any intercept. If that
+is 0, `rss` is exactly 0 too. `estimators.applicability` says which rules are left.
+"""
 
 from dataclasses import dataclass
 
@@ -28,7 +33,7 @@ MEAN_ALPHA = symbol("mean_alpha", Axis.EIGEN)  # the mean and variance of alpha,
 VAR_ALPHA = symbol("var_alpha", Axis.EIGEN)
 BASELINE_LOSS = symbol("baseline_loss")
 
-# Only where a part of beta is at right angles to every eigenvector, as under a false restriction.
+# Only where a part of beta is at right angles to every eigenvector, by a false restriction or p above n.
 OUTSIDE = symbol("outside", Axis.PREDICTOR)  # that part
 OUTSIDE_LOSS = symbol("outside_loss")  # its squared length
 OUTSIDE_FITTED = symbol("outside_fitted", Axis.EIGEN)  # the least-squares fit of X times it, in the eigenbasis
@@ -64,10 +69,12 @@ def _vif() -> Node:
     return mapped(Op.WHERE, free, combine(squares, LAM**-1) * combine(squares, LAM) / weight**2, 1)
 
 
-NAMES = {node.value: node for node in (LAM, ALPHA, INDEX, RSS, DF, N, P, INTERCEPT)} | {
-    "s2": RSS / DF,
+S2 = RSS / DF  # an evaluator that is given a value for this node uses that instead
+VIF = _vif()
+NAMES = {node.value: node for node in (LAM, ALPHA, INDEX, RSS, DF, N, P, PREDICTORS, INTERCEPT)} | {
+    "s2": S2,
     "beta": coefficients(ALPHA),
-    "vif": _vif(),
+    "vif": VIF,
 }
 ORACLE_NAMES = {node.value: node for node in (TRUE_ALPHA, SIGMA2, MEAN_ALPHA, VAR_ALPHA)}
 
@@ -95,7 +102,7 @@ class Rows:
     """The reduced regressions behind a batch, for the estimators that need more than the spectrum.
 
     `x` is (batch, n, p) and `y` (batch, n), after centring, differencing and restriction.
-    `axes` is (batch, p, p), with the eigenvectors of x'x as its columns, in the order and signs of `alpha`.
+    `axes` is (batch, p, rank), with the eigenvectors of x'x as its columns, in the order and signs of `alpha`.
     """
 
     x: np.ndarray

@@ -41,7 +41,7 @@ _SETTINGS: dict[str, type] = {
     "source": str,
 }
 _KINDS = {str: "text in quotes", list: "a list", int: "a whole number", bool: "true or false", dict: "a table"}
-_KEYS = ("k", "shrink", "minimize", "function", *_SETTINGS)
+_KEYS = ("k", "shrink", "minimize", "downhill_from", "function", *_SETTINGS)
 _RESERVED = {*spectrum.NAMES, *spectrum.ORACLE_NAMES, *FUNCTIONS, *CONSTANTS, "press"}
 
 
@@ -175,6 +175,8 @@ def _checked(written: Any) -> dict[str, Any]:
             raise InputError(f"{key}: expected {_KINDS[_SETTINGS[key]]}, not {value!r}")
         if key in _RESERVED:
             raise InputError(f"{key}: this name already has a meaning in formulas. Choose another")
+    if "downhill_from" in table and ("minimize" not in table or table.get("pooled")):
+        raise InputError("downhill_from: it has a meaning only with minimize, and without pooled. Leave it out")
     if not all(isinstance(alias, str) for alias in table.get("aliases", ())):
         raise InputError("aliases: expected a list of names in quotes")
     for key, needed in (("returns", "function"), ("arguments", "function"), ("pooled", "minimize")):
@@ -277,7 +279,12 @@ class _Scope(Mapping[str, Node]):
         pooled = self.table.get("pooled", False)
         if pooled and (not self.table.get("oracle") or criterion.inputs & {"press", "call", "search"}):
             raise InputError("pooled: only an oracle with a plain criterion can pool a cell's replications")
-        return Node("search", pooled, (criterion,))
+        if "downhill_from" not in self.own:
+            return Node("search", pooled, (criterion,))
+        start = self["downhill_from"]
+        if start.kind != "number" or not 0 < start.value < math.inf:
+            raise InputError("downhill_from: expected a number above 0, the k at which the search starts")
+        return Node("search", pooled, (criterion, start))
 
     def estimator(self) -> Estimator:
         sources = [key for key in ("k", "minimize", "function") if key in self.own]

@@ -51,7 +51,7 @@ def explanation(name: str, markdown: bool = False) -> str:
         "Family": entry["family"],
         "Source": entry["source"],
         "Checked": entry["checked"],
-        "Needs": f"at least {estimator.min_p} coefficients" * (estimator.min_p > 1),
+        "Needs": f"at least {estimator.min_p} coefficients" if estimator.min_p > 1 else "",
     }
     keys = formulas(entry) | {key: entry[key] for key in ("oracle", "pooled", "min_p") if key in entry}
     lines = [fill(f"{key}: {text}", _WIDTH, subsequent_indent="  ") for key, text in facts.items() if text]
@@ -79,7 +79,7 @@ def _table(estimators: list[Estimator]) -> str:
         cells = [
             ", ".join(f"`{name}`" for name in (estimator.name, *entry.get("aliases", ()))),
             "<br>".join(f"`{key} = {value}`" for key, value in formulas(entry).items()),
-            entry["about"] + f" It needs p of {estimator.min_p} or more." * (estimator.min_p > 1),
+            entry["about"] + (f" It needs p of {estimator.min_p} or more." if estimator.min_p > 1 else ""),
             entry["source"],
             entry["checked"],
         ]

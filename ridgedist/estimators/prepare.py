@@ -9,14 +9,15 @@ import numpy as np
 from ridgedist.estimators.calls import call
 from ridgedist.estimators.definition import Estimator, own_nodes
 from ridgedist.estimators.press import Ratios, add_ratios, press
-from ridgedist.estimators.search import minimise
+from ridgedist.estimators.search import minimise, minimise_without_residuals
 from ridgedist.formula.evaluate import Evaluator
 from ridgedist.formula.parse import FUNCTIONS
 from ridgedist.formula.tree import Node, ordered
-from ridgedist.spectrum import ALPHA, INTERCEPT, LAM, PRESS, RSS, K, Rows
+from ridgedist.spectrum import ALPHA, INTERCEPT, LAM, PRESS, RSS, K, N, P, Rows
 
 # RSS is there for its shape: a fixed X may have one column of eigenvalues for the whole batch.
 _EXTREMES = (FUNCTIONS["min"](LAM), FUNCTIONS["max"](LAM), RSS)
+_SPARE_ROWS = N - INTERCEPT - P
 
 
 @dataclass
@@ -49,7 +50,7 @@ def prepare(
             assert pooled is not None
             prepared.values[node] = pooled[node]
         else:
-            prepared.values[node] = _search(node.args[0], evaluate, rows, prepared.values, ratios)
+            prepared.values[node] = _search(node, evaluate, rows, prepared.values, ratios)
     for estimator in estimators:
         if met := [error for function in estimator.functions if (error := errors[function])]:
             prepared.errors[estimator.name] = min(met)
@@ -73,8 +74,9 @@ def _extremes(evaluate: Evaluator) -> np.ndarray:
 
 
 def _search(
-    criterion: Node, evaluate: Evaluator, rows: Rows | None, known: Mapping[Node, np.ndarray], ratios: Ratios
+    search: Node, evaluate: Evaluator, rows: Rows | None, known: Mapping[Node, np.ndarray], ratios: Ratios
 ) -> np.ndarray:
+    criterion, start = search.args[0], search.args[1].value if search.args[1:] else None
     needed = own_nodes(criterion)
     given = {node: known[node] for node in needed if node in known}
     leave_one_out = None
@@ -89,7 +91,10 @@ def _search(
             swept[PRESS] = leave_one_out(k)[:, None]
         return (swept[PRESS] if criterion == PRESS else evaluate([criterion], given | swept)[0])[:, 0]
 
-    return minimise(values, *_extremes(evaluate))[None]
+    smallest, largest = _extremes(evaluate)
+    if evaluate([_SPARE_ROWS], {})[0].flat[0] > 0:
+        return minimise(values, smallest, largest, start)[None]
+    return minimise_without_residuals(values, smallest, largest, start)[None]
 
 
 def _pool(criterion: Node, evaluate: Evaluator) -> np.ndarray:

@@ -61,13 +61,21 @@ def press_of_estimates(
     """PRESS on one data set for each row of `estimates`, whose factors `shrink` are held fixed.
 
     It is NaN for an estimate that does not exist without some row. `lam` and `alpha` are (p,).
+    Where least squares fits every row exactly, its own is the limit of ridge regression's as k goes to 0.
     """
     total = np.zeros((1, len(shrink)))
     w, v = (alpha - estimates)[..., None], ((1 - shrink) / lam)[..., None]
+    if _fits_exactly(rows, intercept):
+        is_unshrunk = (shrink == 1).all(axis=1)
+        w[is_unshrunk], v[is_unshrunk] = (alpha / lam)[:, None], (lam**-2.0)[:, None]
     with np.errstate(all="ignore"):
         for _, z, residuals, squares, gaps in _pieces(rows, 1 / lam[:, None], alpha[:, None], intercept):
             add_ratios(w, z, residuals, v, squares, gaps, total)
     return np.where(np.isfinite(total[0]), total[0], np.nan)
+
+
+def _fits_exactly(rows: Rows, intercept: bool) -> bool:
+    return rows.axes.shape[2] + intercept >= rows.x.shape[1]
 
 
 def _pieces(rows: Rows, inverse: np.ndarray, alpha: np.ndarray, intercept: bool) -> Iterator[Piece]:
@@ -82,9 +90,10 @@ def _pieces(rows: Rows, inverse: np.ndarray, alpha: np.ndarray, intercept: bool)
         axes = np.ascontiguousarray(rows.axes[own].mT)
         for start in range(0, n, length):
             x, y = rows.x[own, start : start + length], rows.y[sets, start : start + length]
-            z, squares = aligned(2, len(x), p, padded(x.shape[1]))
-            squares[..., : x.shape[1]], squares[..., x.shape[1] :] = x.mT, 0
-            np.square(np.matmul(axes, squares, out=z), out=squares)
+            z, squares = aligned(2, len(x), len(alpha), padded(x.shape[1]))
+            columns = squares if len(alpha) == p else aligned(len(x), p, z.shape[2])
+            columns[..., : x.shape[1]], columns[..., x.shape[1] :] = x.mT, 0
+            np.square(np.matmul(axes, columns, out=z), out=squares)
             residuals = (-alpha[:, sets].T.copy()[:, None] @ z)[:, 0]
             residuals[:, : y.shape[1]] += y
             level: float | np.ndarray = intercept / n
@@ -92,6 +101,9 @@ def _pieces(rows: Rows, inverse: np.ndarray, alpha: np.ndarray, intercept: bool)
                 level = np.pad(rows.shares[own, start : start + length], [(0, 0), (0, z.shape[2] - x.shape[1])])
             gaps = 1 - level - (inverse[:, own].T.copy()[:, None] @ squares)[:, 0]
             # At a leverage of 1 both are 0, and their rounding errors would decide the ratio at small k.
-            if (alone := gaps < 1e-10).any():
+            alone = gaps < 1e-10
+            if _fits_exactly(rows, intercept):
+                alone[:, : x.shape[1]] = True
+            if alone.any():
                 residuals, gaps = np.where(alone, 0, residuals), np.where(alone, 0, gaps)
             yield sets, z, residuals, squares, gaps

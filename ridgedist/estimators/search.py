@@ -18,6 +18,7 @@ _SPACING = 0.4  # at 1/2, two valleys of ISRM pass for one in about 1 of 70,000 
 _TAIL = np.array([2 / 3, 4 / 3, 2, 3, 5, 8, 14, 26, 44, 90])
 _MAX_SPAN = 200
 _FAR = 42  # this far from the eigenvalues, the fit is that of k = 0 or infinity
+_NEAR_ZERO = 2.0**-20  # of the smallest eigenvalue. There 1 - shrink still has ten digits
 
 _POINTS = 9  # in each step of narrowing
 _AROUND = np.arange(-2, 3)[:, None]
@@ -39,15 +40,23 @@ class _Valleys(NamedTuple):
     floor: np.ndarray  # how low the valley could go; infinite once it is settled
 
 
-def minimise(criterion: Criterion, smallest: np.ndarray, largest: np.ndarray) -> np.ndarray:
-    """The best k for each data set, given its extreme eigenvalues. Ties go to 0, and then to infinity."""
+def minimise(
+    criterion: Criterion, smallest: np.ndarray, largest: np.ndarray, start: np.ndarray | float | None = None
+) -> np.ndarray:
+    """The best k for each data set, given its extreme eigenvalues. Ties go to 0, and then to infinity.
+
+    With a `start`, it is the local minimum that lies downhill from that k.
+    """
     with np.errstate(all="ignore"):
         unit = np.maximum(smallest, largest * 2.0**-_MAX_SPAN)
         span = np.clip(np.frexp(largest / unit)[1], 0, _MAX_SPAN)
         positions, factors = _grids(int(span.max()))
         grid = factors.take(span, axis=1)
         grid *= unit
+        first = None if start is None else np.minimum((grid < start).sum(axis=0), len(grid) - 2)
         values = np.fmin(criterion(grid), np.inf, out=grid)  # NaN never wins
+        if first is not None:
+            values = _only_downhill(values, first)
         valleys = _find(values, positions, span)
 
         least = np.full(len(unit), np.inf)
@@ -63,6 +72,27 @@ def minimise(criterion: Criterion, smallest: np.ndarray, largest: np.ndarray) ->
         at[valleys.owner[winners]] = valleys.at[winners]
         level = np.where(least < np.inf, np.fmax(least, least + _noise(least, at, span)), np.nan)
         return np.where(values[0] <= level, 0, np.where(values[-1] <= level, np.inf, unit * np.exp2(at)))
+
+
+def minimise_without_residuals(
+    criterion: Criterion, smallest: np.ndarray, largest: np.ndarray, start: float | None = None
+) -> np.ndarray:
+    """As `minimise`, where a criterion such as GCV is 0/0 at k = 0. Its value at a small k stands for its limit."""
+    least = smallest * _NEAR_ZERO
+    first = None if start is None else np.maximum(start, least)
+    k = minimise(lambda k: criterion(np.maximum(k, least)), smallest, largest, first)
+    return np.where(k < 2 * least, 0, k)
+
+
+def _only_downhill(values: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """The grid's values, made infinite outside the valley that each data set's row `first` lies in."""
+    rows = np.arange(len(values))[:, None]
+    falls = np.vstack([values[1:] < values[:-1], np.zeros_like(values[:1], bool)])  # from each row to the next
+    sets = np.arange(values.shape[1])
+    above = np.argmax((rows >= first) & ~falls, axis=0)
+    below = np.where((rows < first) & falls, rows + 1, 0).max(axis=0)
+    bottom = np.where(falls[first, sets], above, below)
+    return np.where((abs(rows - bottom) <= 1) | (values == values[bottom, sets]), values, np.inf)
 
 
 @cache

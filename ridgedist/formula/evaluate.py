@@ -65,6 +65,12 @@ def _step(node: Node, args: list[np.ndarray]) -> np.ndarray:
             if weight:
                 value = value * (1 - weight) + rows[..., [below + 1], :] * weight
             return np.where(np.isnan(rows[..., -1:, :]), np.nan, value)
+        case "cumsum":
+            return np.cumsum(args[0], axis=-2)
+        case "trace":
+            lam, k = args
+            rows = [_fold(Op.ADD, apply(Op.SHARE, lam, k[..., [row], :]) ** 2) for row in range(k.shape[-2])]
+            return np.concatenate(rows, axis=-2)
         case "combine":
             matrix, vector = args
             columns = matrix.reshape(vector.shape[-2], -1, matrix.shape[-1])

@@ -30,6 +30,11 @@ def _quantile(values: Node, level: Node) -> Node:
     return Node("quantile", level.value, (values,))
 
 
+def _variance_df(k: Node) -> Node:
+    """tr(HH') of ridge regression, at one k or at each of several."""
+    return Node("trace", None, (symbol("lam", Axis.EIGEN), k), k.axis)
+
+
 _REDUCTIONS: dict[str, Callable[..., Node]] = {
     "sum": total,
     "prod": lambda x: Node("fold", Op.MULTIPLY, (x,)),
@@ -40,10 +45,11 @@ _REDUCTIONS: dict[str, Callable[..., Node]] = {
     "hmean": lambda x: LENGTHS[x.axis] / total(x**-1),
     "median": lambda x: _quantile(x, number(0.5)),
     "quantile": _quantile,
+    "cumsum": lambda x: Node("cumsum", None, (x,), x.axis),
 }
 _ELEMENTWISE = ("sqrt", "log", "exp", "abs", "sin", "cos", "minimum", "maximum", "where")
 ELEMENTWISE: dict[str, Callable[..., Node]] = {name: partial(mapped, Op[name.upper()]) for name in _ELEMENTWISE}
-FUNCTIONS = _REDUCTIONS | ELEMENTWISE
+FUNCTIONS = _REDUCTIONS | ELEMENTWISE | {"variance_df": _variance_df}
 _ARGUMENTS = {"quantile": 2, "minimum": 2, "maximum": 2, "where": 3}
 
 _OPERATORS: dict[type, Callable[[Node, Node], Node]] = {
@@ -121,6 +127,8 @@ def _translate(
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
             if name not in functions:
                 raise unknown("function", name, functions)
+            if functions[name] is _variance_df and "lam" not in names:
+                raise InputError(f"{name} needs the eigenvalues, which only an estimator's formulas have")
             return _call(name, functions[name], [build(arg) for arg in args])
     raise InputError(
         f"{ast.unparse(part)!r} is not allowed in a formula. Use numbers, names, + - * / ^, "

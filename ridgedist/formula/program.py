@@ -162,6 +162,14 @@ class _Lowering:
             for row in range(length):
                 column = (operands[0][0] + row, length)
                 self._add(Step.DOT, Op.ADD, self.lengths[Axis.EIGEN], target + row, column, operands[1])
+        elif node.kind == "cumsum":  # a map goes row by row, so it can read the row that it has just written
+            self._add(Step.MAP, Op.COPY, 1, target, operands[0])
+            self._add(Step.MAP, Op.ADD, length - 1, target + 1, (target, 1), (operands[0][0] + 1, 1))
+        elif node.kind == "trace":
+            shares, self.registers = self.registers, self.registers + reduced
+            for row in range(length):
+                self._add(Step.MAP, Op.SHARE, reduced, shares, operands[0], (operands[1][0] + row, 0))
+                self._add(Step.DOT, Op.ADD, reduced, target + row, (shares, 1), (shares, 1))
         elif node.kind in ("sort", "pick", "quantile"):
             row = node.value if node.kind == "pick" else 0
             self._add(Step.MAP, Op.COPY, length, target, (operands[0][0] + row, 1))

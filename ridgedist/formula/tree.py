@@ -32,10 +32,13 @@ class Node:
     | fold     | Op               | along the argument's axis, to a single number        |
     | quantile | float            | of the argument, interpolated as R's default does    |
     | combine  |                  | a matrix (BOTH) times a vector (EIGEN)               |
+    | cumsum   |                  | running sums along the argument's axis               |
+    | trace    |                  | sum((lam / (lam + k))^2) for each k; args are lam, k |
     | search   | bool             | the k that minimises the argument; True pools a cell |
     | call     | str              | what the function with this fingerprint returns      |
 
-    The last two are worked out beforehand, and evaluators take them as inputs.
+    A search with a second argument takes the minimum that lies downhill from that k.
+    The last two kinds are worked out beforehand, and evaluators take them as inputs.
     """
 
     __slots__ = ("args", "axis", "depth", "digest", "inputs", "kind", "value")

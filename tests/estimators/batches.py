@@ -31,12 +31,14 @@ def reduce(x, y, intercept=False, df=None, beta=None, sigma2=1.0):
     if intercept:
         x, y = x - x.mean(axis=1, keepdims=True), y - y.mean(axis=1, keepdims=True)
     u, lam, axes = spectrum.decompose(x)
-    scores = u.mT @ y[..., None]
-    values = spectrum.sizes(n, p, p, intercept) | {
+    rank = np.linalg.matrix_rank(x[0])
+    u, lam, axes = u[..., :rank], lam[:, :rank], axes[..., :rank]
+    scores, spare = u.mT @ y[..., None], n - rank - intercept
+    values = spectrum.sizes(n, rank, p, intercept) | {
         spectrum.LAM: lam.T,
         spectrum.ALPHA: (scores[..., 0] / lam**0.5).T,
-        spectrum.RSS: ((y - (u @ scores)[..., 0]) ** 2).sum(axis=1)[None],
-        spectrum.DF: np.full((1, 1), float(df or n - p - intercept)),
+        spectrum.RSS: ((y - (u @ scores)[..., 0]) ** 2).sum(axis=1)[None] * (spare > 0),
+        spectrum.DF: np.full((1, 1), float(df or spare)),
         spectrum.VECTORS: axes.T.reshape(-1, batch),
         spectrum.ORIGIN: np.zeros((p, 1)),
     }

@@ -4,6 +4,7 @@ import math
 from statistics import fmean, geometric_mean, harmonic_mean, median
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.optimize import brentq, minimize_scalar
 
 
@@ -12,18 +13,19 @@ class Data:
 
     def __init__(self, x, y, intercept, df, true_beta, sigma2):
         self.x, self.y, self.intercept, self.sigma2 = x, y, intercept, sigma2
-        self.n, self.p = n, p = x.shape
         centred, response = (x - x.mean(axis=0), y - y.mean()) if intercept else (x, y)
+        self.centred, self.response = centred, response
+        self.n, self.p = n, p = len(x), int(np.linalg.matrix_rank(centred))
         gram = centred.T @ centred
-        lam, vectors = np.linalg.eigh(gram)
+        lam, vectors = (each[..., -p:] for each in np.linalg.eigh(gram))
         self.vectors = vectors[:, ::-1] * np.where(vectors[-1, ::-1] < 0, -1, 1)
         self.beta = np.linalg.lstsq(centred, response)[0]
         self.lam, self.alpha = lam[::-1].tolist(), (self.vectors.T @ self.beta).tolist()
         self.truth = None if true_beta is None else (self.vectors.T @ true_beta).tolist()
         self.rss = float(((response - centred @ self.beta) ** 2).sum())
         self.df = n - p - intercept if df is None else df
-        self.s2 = s2 = self.rss / self.df
-        self.vif = np.diag(np.linalg.inv(gram)) * np.diag(gram)
+        self.s2 = s2 = self.rss / self.df if self.df else math.nan
+        self.vif = np.diag(np.linalg.pinv(gram)) * np.diag(gram)
         self.top = top = self.lam[0]
         self.r = self.each(lambda lam, a: s2 / a**2)
         self.v = self.each(lambda lam, a: lam * s2 / ((n - p) * s2 + lam * a**2))
@@ -55,7 +57,7 @@ class Data:
         x, y = np.array([self.x[keep] for keep in others]), np.array([self.y[keep] for keep in others])
         x_mean, y_mean = x.mean(axis=1) * self.intercept, y.mean(axis=1) * self.intercept
         x, y = x - x_mean[:, None], y - y_mean[:, None]
-        fits = np.linalg.solve(x.mT @ x + k * np.eye(self.p), x.mT @ y[..., None])[..., 0]
+        fits = np.linalg.solve(x.mT @ x + k * np.eye(x.shape[2]), x.mT @ y[..., None])[..., 0]
         return ((self.y - y_mean - ((self.x - x_mean) * fits).sum(axis=1)) ** 2).sum()
 
     def isrm(self, k):
@@ -69,9 +71,9 @@ class Data:
         pairs = zip(self.lam, self.truth, strict=True)
         return math.fsum((self.sigma2 * lam + (k * t) ** 2) / (lam + k) ** 2 for lam, t in pairs)
 
-    def least(self, criterion):
+    def least(self, criterion, below=22):
         """The best of a grid in log k, polished. An end that is as good stands for 0 or infinity."""
-        grid = np.arange(math.log(self.lam[-1]) - 22, math.log(self.top) + 22, 0.25)
+        grid = np.arange(math.log(self.lam[-1]) - below, math.log(self.top) + 22, 0.25)
         values = [criterion(math.exp(t)) for t in grid]
         best = int(np.argmin(values))
         for end, k in ((0, 0.0), (-1, math.inf)):
@@ -95,6 +97,53 @@ def powers(values, power):
 
 def mcdonald_galarneau(d):
     return d.root(lambda k: d.total(lambda lam, a: (a * lam / (lam + k)) ** 2) - (d.length - d.variance), 0.0)
+
+
+def cule(d):
+    """With a regression on each number of components, and the dense hat matrix."""
+    x, y = d.centred, d.response
+    gaps = {}
+    for r in range(1, min(d.p, d.n - d.intercept - 1) + 1):
+        scores = x @ d.vectors[:, :r]
+        fit = np.linalg.lstsq(scores, y)[0]
+        k = r * ((y - scores @ fit) ** 2).sum() / (d.n - r) / (fit @ fit)
+        hat = np.linalg.solve(x @ x.T + k * np.eye(d.n), x @ x.T)
+        gaps[k] = abs((hat * hat).sum() - r)
+        if sum(d.lam[:r]) >= 0.9 * sum(d.lam):
+            break
+    return min(gaps, key=gaps.get)
+
+
+def reml(d):
+    """From the dense normal likelihood of the contrasts of y, with the error variance at its best."""
+    contrasts = null_space(np.ones((1, d.n))) if d.intercept else np.eye(d.n)
+    x, y = contrasts.T @ d.x, contrasts.T @ d.y
+
+    def deviance(k):
+        covariance = np.eye(len(y)) + x @ x.T / k
+        return len(y) * math.log(y @ np.linalg.solve(covariance, y)) + np.linalg.slogdet(covariance)[1]
+
+    return d.least(deviance, below=14)
+
+
+def em(d):
+    """The iteration of Tew, Schmidt and Boley, until it stands still."""
+    n, p = d.x.shape
+    lam, alpha = np.array(d.lam), np.array(d.alpha)
+    t, v = 1.0, d.response @ d.response / n
+    for _ in range(200_000):
+        k = 1 / t
+        shrink = lam / (lam + k)
+        length = ((shrink * alpha) ** 2).sum() + v * ((1 / (lam + k)).sum() + t * (p - d.p))
+        error = d.residual(k) + v * shrink.sum()
+        g = (n - 1) * length - (p + 1) * error
+        t = (g + math.sqrt(4 * (n + 1) * (p + 3) * length * error + g * g)) / (2 * (p + 3) * error)
+        v = (error * t + length) / ((n + p + 2) * t)
+        if abs(t * k - 1) < 1e-12:
+            return 1 / t
+        if t * d.top < 1e-5:
+            return math.inf
+    raise ArithmeticError("the iteration did not settle")
 
 
 RIDGE = {
@@ -153,6 +202,9 @@ RIDGE = {
     "ISRM": lambda d: d.least(d.isrm),
     "MG": mcdonald_galarneau,
     "RIDGM": lambda d: d.root(lambda k: d.total(lambda lam, a: a**2 / (1 / k + 1 / lam)) - d.p * d.s2, math.inf),
+    "Cule": cule,
+    "REML": reml,
+    "EM": em,
     "oracle_k": lambda d: d.least(d.loss),
     "oracle_fixed_k": lambda d: d.least(d.risk),
 }
@@ -166,6 +218,16 @@ def liu_d(d):
 def liu_mm_d(d):
     above = d.total(lambda lam, a: d.s2 / (lam * (lam + 1)))
     return 1 - above / d.total(lambda lam, a: a**2 / (lam + 1) ** 2)
+
+
+def liu_cl_d(d):
+    """The vertex of Mallows's criterion, which is a parabola in d."""
+
+    def mallows(value):
+        lost = d.total(lambda lam, a: lam * (a - a * (lam + value) / (lam + 1)) ** 2)
+        return lost / d.s2 + 2 * d.total(lambda lam, a: (lam + value) / (lam + 1))
+
+    return (mallows(-1) - mallows(1)) / (2 * (mallows(-1) - 2 * mallows(0) + mallows(1)))
 
 
 def liu_type(d, k, lam):
@@ -187,6 +249,13 @@ OTHERS = {
     "KL_HM": (lambda d: harmonic_mean(d.g), lambda d, k, lam: (lam - k) / (lam + k)),
     "two_parameter": (RIDGE["HKB"], lambda d, k, lam: (lam + k / 2) / (lam + k)),
     "Liu_type": (RIDGE["HKB"], liu_type),
+    "Liu_CL": (None, lambda d, k, lam: (lam + liu_cl_d(d)) / (lam + 1)),
+    "YC": (RIDGE["HKB"], lambda d, k, lam: lam * (lam + 0.5) / ((lam + 1) * (lam + k))),
+    "LKL": (lambda d: min(d.g), lambda d, k, lam: (lam - k) * (lam + 0.5) / ((lam + 1) * (lam + k))),
+    "NBE": (RIDGE["HKB"], lambda d, k, lam: (lam + 0.5 * lam / (lam + k)) / (lam + 1)),
+    "MRT": (RIDGE["HKB"], lambda d, k, lam: lam / (lam + 1.5 * k)),
+    "DK": (lambda d: min(d.g), lambda d, k, lam: (lam - 1.5 * k) / (lam + 1.5 * k)),
+    "NTPR": (RIDGE["HKB"], lambda d, k, lam: lam / (lam + k) / (d.top / (d.top + k))),
     "LC": (RIDGE["HK"], lipovetsky_conklin),
     "AURE": (RIDGE["HKB"], lambda d, k, lam: 1 - k**2 / (lam + k) ** 2),
     "AULE": (None, lambda d, k, lam: 1 - (1 - liu_d(d)) ** 2 / (lam + 1) ** 2),

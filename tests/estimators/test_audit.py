@@ -122,7 +122,7 @@ def test_an_unbounded_factor(shrink, where):
 
 def test_the_unbounded_entries_are_those_with_a_negative_k_and_one_that_divides_by_alpha():
     found = {each.estimator for each in whole_catalogue().findings if each.kind == "unbounded"}
-    assert found == {"MI1", "MI2", "MI1_tables", "MI2_tables", "Liu_mm"}
+    assert found == {"MI1", "MI2", "MI1_tables", "MI2_tables", "Liu_mm", "Liu_CL"}
 
 
 def test_a_large_p_is_capped_and_n_stays_above_it():

@@ -37,6 +37,15 @@ def test_hald_values(name, k):
     assert (f"{k:.6f}" in catalogue().tables[name]["checked"]) == (name not in ("AM", "KD", "D4"))
 
 
+@pytest.mark.parametrize(("r", "k"), [(1, 0.0067740812), (2, 0.014731622)])
+def test_hald_values_of_cule(r, k):
+    parts = {key: catalogue().tables["Cule"][key] for key in ("squares", "left", "k_r")}
+    define = {"at_r": parts | {"k": f"sum(k_r * (index == {r}))"}}
+    found = run("Cule", define, X / np.linalg.norm(X, axis=1), Y, intercept=True)
+    assert found["at_r"].k == pytest.approx(k, rel=1e-7)
+    assert found["Cule"].k == pytest.approx(0.014731622, rel=1e-7)
+
+
 @pytest.mark.parametrize(("name", "d"), [("Liu", -1.472183), ("Liu_mm", -5.915243)])
 def test_hald_values_of_liu(name, d):
     node = select([], {"d": {"k": catalogue().tables[name]["d"], "shrink": "k"}}, 4)[0].k

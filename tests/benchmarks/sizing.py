@@ -72,4 +72,4 @@ def main(counts):
 
 
 if __name__ == "__main__":
-    main(sorted(map(int, sys.argv[1:])) or [2, 16, 100])
+    main(sorted(map(int, sys.argv[1:])) or [2, 16, 64])

@@ -4,33 +4,22 @@ A failure costs only the replications in which it happens, unless its cause is o
 """
 
 import logging
-import pickle
-import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from ridgedist.errors import RunError
 from ridgedist.estimators.functions import SEEN, Function
 from ridgedist.estimators.traced import NotSeparable, Trace, Traced, columns
 from ridgedist.formula.evaluate import Evaluator
 from ridgedist.spectrum import ORIGIN, VECTORS, Rows, Spectrum
-from ridgedist.usercode.loading import failure
+from ridgedist.usercode.faults import failure, stop_if_outside_the_data
 
 log = logging.getLogger("ridgedist")
 
 Error = tuple[int, str]  # the place in the batch, and what happened
 Identity = tuple[str, int, int]  # a function's fingerprint, n and p
 
-# Faults of the machine, its files or its libraries. Stored as failures, they would outlast their cause.
-_OUTSIDE_THE_DATA = (OSError, ImportError, MemoryError, EOFError, pickle.UnpicklingError, UnicodeError, SystemError)
-# Modules that read files, settings or other programs' output. Any error of theirs, or from within them, is one too.
-_READERS = (
-    *("numpy.lib._npyio_impl.", "numpy.lib.format.", "numpy.lib._format_impl.", "pandas.io.", "scipy.io."),
-    *("os.", "subprocess.", "sqlite3.", "http.", "json.", "_csv.", "tomllib.", "configparser."),
-    *("zipfile.", "tarfile.", "zlib."),
-)
 _WORTH_A_WARNING = 16  # replications run one at a time
 _never_separable: dict[Identity, str] = {}  # why
 _checked_constants: dict[Identity, str] = {}
@@ -50,19 +39,6 @@ def call(function: Function, evaluate: Evaluator, rows: Rows | None, skip: int =
         return results.values, None
     first = int(failed[0])
     return results.values, (first, f"{function.name}: {results.errors.get(first, 'it returned NaN')}")
-
-
-def stop_if_outside_the_data(name: str, error: BaseException) -> None:
-    """Raise a RunError if a user's function failed for a reason such as a missing file, even one that it wrapped."""
-    cause: BaseException | None = error
-    seen = set()
-    while cause is not None and id(cause) not in seen:
-        seen.add(id(cause))
-        frames = traceback.walk_tb(cause.__traceback__)
-        modules = [type(cause).__module__, *(frame.f_globals.get("__name__") for frame, _ in frames)]
-        if isinstance(cause, _OUTSIDE_THE_DATA) or any(f"{module}.".startswith(_READERS) for module in modules):
-            raise RunError(f"{name}: {failure(error)}. Mend that, and run the same command again") from None
-        cause = cause.__cause__ or cause.__context__
 
 
 class _Results:

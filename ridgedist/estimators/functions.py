@@ -11,7 +11,6 @@ from ridgedist.estimators.regressors import as_function
 from ridgedist.formula.tree import Axis, Node
 from ridgedist.spectrum import NAMES, Spectrum
 from ridgedist.usercode import loading
-from ridgedist.usercode.loading import failure as failure
 
 RETURNS = ("k", "shrink", "coefficients")
 SEEN = {each.name: NAMES[each.name] for each in fields(Spectrum)}

@@ -15,8 +15,9 @@ from ridgedist.kernels.pairwise import summarise_pairwise
 from ridgedist.kernels.summary import summarise
 from ridgedist.models.design import Design
 from ridgedist.moments import Span, push, tree_nodes
+from ridgedist.shortcuts.choice import shortcut_for
 from ridgedist.simulation.analysis import Analysis, Pace, pace
-from ridgedist.simulation.block import Block, route
+from ridgedist.simulation.block import Block
 
 # Threads that run chunks smaller than this spend more on handing over the GIL than they gain, so they take turns.
 _FEW_NUMBERS = 4000
@@ -91,7 +92,7 @@ def extended(stacks: list[list[Span]], following: list[list[Span]]) -> list[list
 
 def run_chunk(chunk: Chunk) -> Outcome:
     design, analysis = chunk.design, chunk.analysis
-    route(design)  # what is done only once is not timed
+    shortcut_for(design)  # what is done only once is not timed
     began = time.perf_counter()
     outcome = Outcome(chunk.group, chunk.start, chunk.stop, [[] for _ in analysis.measures])
     for start, stop in pieces(chunk.start, chunk.stop, design.block):
@@ -119,14 +120,14 @@ def _block(chunk: Chunk, start: int, stop: int) -> Block:
 def release_draws() -> None:
     """Free what this process keeps from one chunk to the next."""
     _last_blocks.clear()
-    route.cache_clear()
+    shortcut_for.cache_clear()
 
 
 def _add_piece(chunk: Chunk, block: Block, start: int, stop: int, outcome: Outcome) -> None:
     """Measure the replications from `start` up to `stop`, and push their summaries on the outcome's stacks."""
     analysis, cells = chunk.analysis, chunk.cells
     # A chunk of a user's function may end anywhere, so its summaries follow the merge tree down to single replications.
-    is_pairwise = analysis.calls_functions or pace(analysis.estimators[0]) > Pace.FORMULA
+    is_pairwise = analysis.calls_functions or pace(analysis.estimators[0]) in (Pace.FUNCTION, Pace.ROWS)
     ranges = tree_nodes(start, stop) if is_pairwise else [(start, stop)]
     spans = [
         [Span(*each, summary) for summary in analysis.empty_summaries(chunk.design, len(cells))] for each in ranges

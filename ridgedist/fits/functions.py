@@ -1,16 +1,17 @@
 """A base fit that is a user's function of X and y."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
-from ridgedist.errors import InputError, RunError
+from ridgedist.errors import InputError
 from ridgedist.fits.interface import DataSets, Failure, Fitted
-from ridgedist.usercode.loading import UserFunction, failure
+from ridgedist.usercode.faults import failure, stop_if_outside_the_data
+from ridgedist.usercode.loading import UserFunction
 
 _MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745
-# What the data can cause. Anything else is a fault of the function or of the machine, and must not be stored.
-_DATA_ERRORS = (ArithmeticError, np.linalg.LinAlgError, ValueError, RuntimeError)
+_warned: set[tuple[str, type]] = set()
 
 
 def by_function(function: UserFunction, is_robust: bool, data: DataSets, least_squares: Fitted, skip: int) -> Fitted:
@@ -25,10 +26,10 @@ def by_function(function: UserFunction, is_robust: bool, data: DataSets, least_s
         try:
             with np.errstate(all="ignore"):
                 result = run(x.copy(), y.copy())
-        except _DATA_ERRORS:
-            continue
         except (Exception, SystemExit) as error:
-            raise RunError(f"{function.name}: {failure(error)}. Mend that, and run the same command again") from None
+            stop_if_outside_the_data(function.name, error)
+            _warn_once(function.name, type(error), failure(error))
+            continue
         has_s2 = isinstance(result, tuple) and len(result) == 2 and np.ndim(result[0]) == 1
         own = np.ravel(result[0] if has_s2 else result)
         if own.size != columns or own.dtype.kind not in "iuf" or (has_s2 and np.size(result[1]) != 1):
@@ -53,3 +54,9 @@ def by_function(function: UserFunction, is_robust: bool, data: DataSets, least_s
         df=None,
         failure=np.where(is_defined, Failure.NONE, Failure.UNDEFINED),
     )
+
+
+def _warn_once(name: str, kind: type, text: str) -> None:
+    if (name, kind) not in _warned:
+        _warned.add((name, kind))
+        logging.getLogger("ridgedist").warning("The base fit %s failed on a data set: %s", name, text)

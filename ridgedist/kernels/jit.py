@@ -16,6 +16,7 @@ from typing import Any
 
 import numba
 from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
 
 from ridgedist.errors import InputError
 
@@ -112,6 +113,14 @@ def _caching_in(folder: Path | None) -> Iterator[None]:
         _config.CACHE_DIR = usual
 
 
+def _load(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    """Take a kernel from the cache, if it is there. `compile` would first spend 0.2 s on setting up the compiler."""
+    with global_compiler_lock:
+        if loaded := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
+            dispatcher.add_overload(loaded)
+    return bool(loaded)
+
+
 def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
     if _config.DISABLE_JIT:
         raise InputError("NUMBA_DISABLE_JIT is set, but ridgedist's kernels can only run compiled. Unset it")
@@ -121,7 +130,8 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callab
     with _caching_in(folder):
         dispatcher = numba.njit(cache=folder is not None, **_OPTIONS)(function)
     try:
-        dispatcher.compile(signature)
+        if not (folder and _load(dispatcher, signature)):
+            dispatcher.compile(signature)
     except OSError:  # a full disk: the code is compiled, though it could not be kept
         dispatcher = numba.njit(signature, **_OPTIONS)(function)
     dispatcher.disable_compile()

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ridgedist.errors import InputError, RunError
-from ridgedist.usercode.loading import UserFunction, failure
+from ridgedist.errors import InputError
+from ridgedist.usercode.faults import failure, stop_if_outside_the_data
+from ridgedist.usercode.loading import UserFunction
 
 _SYNONYMS = {"size": "n", "x": "X", "phi": "sigma2", "dispersion": "sigma2", "mean": "mu"}
 
@@ -31,9 +32,8 @@ def generate(
     run = function.load()
     try:
         drawn = np.asarray(run(rng, *values), dtype=float)
-    except (ImportError, MemoryError, OSError) as error:
-        raise RunError(f"{function.name}: {failure(error)}. Mend that, and run the same command again") from None
     except (Exception, SystemExit) as error:
+        stop_if_outside_the_data(function.name, error)
         raise InputError(f"{function.name} could not draw: {failure(error)}") from None
     if drawn.shape != shape and not (shape[1:] == (1,) and drawn.shape == shape[:1]):
         raise InputError(f"{function.name} must return an array of shape {shape}, but returned {drawn.shape}")

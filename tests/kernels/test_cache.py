@@ -14,11 +14,12 @@ import ridgedist
 from ridgedist.kernels import jit
 
 SCRIPT = """
+import sys
 import numpy as np
 from ridgedist.kernels.summary import summarise
 out = np.zeros((1, 4))
 summarise(np.full((1, 32), np.inf), 0, 0, out)
-print(out[0, 0])
+print(out[0, 0], "with" if "numba.np.arraymath" in sys.modules else "without", "the compiler")
 """
 
 
@@ -39,18 +40,18 @@ def run(tmp_path):
 def test_it_compiles_once_says_so_and_never_goes_stale(run, tmp_path):
     cache = tmp_path / "cache"
     notice = "Compiling the kernels that this needs, for a few seconds. They are kept for later runs.\n"
-    assert run(cache) == ("0.0", notice)
+    assert run(cache) == ("0.0 with the compiler", notice)
     assert list(cache.glob("ridgedist/*/*/summary.*.nbi"))  # so Numba heeded its CACHE_DIR
-    assert run(cache) == ("0.0", "")
+    assert run(cache) == ("0.0 without the compiler", "")  # by `Dispatcher._cache._load_overload`
     callee = tmp_path / "ridgedist/kernels/vectors.py"
     callee.write_text(callee.read_text().replace('("<", "<=",', '("<=", "<=",'))
-    assert run(cache)[0] == "32.0"
+    assert run(cache)[0] == "32.0 with the compiler"
 
 
 def test_it_runs_where_no_cache_can_be_written(run, tmp_path):
     (tmp_path / "file").touch()
     printed, notes = run(tmp_path / "file" / "cache")
-    assert printed == "0.0"
+    assert printed == "0.0 with the compiler"
     assert "no cache can be written" in notes
 
 

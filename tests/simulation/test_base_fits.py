@@ -152,6 +152,17 @@ def test_a_function_as_a_base_fit(intercept):
     assert_close(mse.values.ravel()[1::2], mse.values.ravel()[::2], rtol=1e-4)
 
 
+def test_an_error_in_a_base_fit_is_counted_unless_it_comes_from_outside_the_data(caplog):
+    def picky(x, y):
+        return np.zeros(3) if y[0] < 0 else 1 // 0
+
+    study = plain.study({"p": 3}, replications=20, estimators=["OLS@f"], define={}, fits={"f": picky})
+    positive = sum(ridgedist.replay(study, i).y[0] >= 0 for i in range(20))
+    assert ridgedist.simulate(study).no_base_fit == positive > 0 and "ZeroDivisionError" in caplog.text
+    with pytest.raises(ridgedist.RunError, match="absent"):
+        ridgedist.simulate(study | {"fits": {"f": lambda x, y: np.loadtxt("absent.txt")}})
+
+
 def test_a_scikit_learn_regressor_as_a_rival():
     define = {
         "fixed": 2,

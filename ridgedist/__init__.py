@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ridgedist.results.store import load as load
     from ridgedist.simulation.replay import replay as replay
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, because a short run is mostly start-up.
 _HOMES = {

@@ -22,7 +22,7 @@ DRIVER, WORKERS = 1, (2, 3)
 def hosts(site):
     """The study and its results are in a folder that `on_worker` hides."""
     site.use(THREE_MODELS, site.folder / "driver")
-    site.set("slow")
+    (site.folder / "slow").write_text("3e-4")  # minutes of work, until the test clears it
     site.environment["TEST_NETWORK"] = NETWORK
     site.environment["DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP"] = "11s"  # the least that Dask takes, in place of 30 s
     with closing(Hosts()) as hosts:
@@ -36,10 +36,9 @@ def on_worker(hosts, host, site):
 
 
 def works(site, hosts, host):
-    """Wait until a worker that is now on the host ends a batch, and return it."""
+    """Wait until a worker that is now on the host ends a batch, and return its pid."""
     before = len(site.batches())
-    (pid,) = eventually(lambda: {pid for pid, _ in site.batches()[before:]} & hosts.pids(host))
-    return psutil.Process(pid)
+    return max(eventually(lambda: {pid for pid, _ in site.batches()[before:]} & hosts.pids(host)))
 
 
 def test_jobs_that_lose_their_links_are_replaced_and_give_the_embedded_bits(site, hosts):
@@ -60,7 +59,7 @@ def test_jobs_that_lose_their_links_are_replaced_and_give_the_embedded_bits(site
     )
     driver = site.run(*options, before=hosts.on(DRIVER), PATH=path)
     for host in WORKERS:
-        assert listening(works(site, hosts, host)) == [(f"{NETWORK}{host}", 9000)]
+        assert listening(psutil.Process(works(site, hosts, host))) == [(f"{NETWORK}{host}", 9000)]
 
     for cut, lost in ((WORKERS[0], WORKERS[:1]), (DRIVER, WORKERS)):
         submitted = len(queue.jobs())

@@ -46,4 +46,4 @@ class ShellJob(Job):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.job_header: Any = ""
+        self.job_header = ""  # type: ignore[assignment]

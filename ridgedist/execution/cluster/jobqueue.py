@@ -42,8 +42,8 @@ def job_class(system: str) -> Any:
 class ShellJob(Job):
     """A job script with no directives."""
 
-    config_name = "local"
+    config_name: Any = "local"
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.job_header = ""  # type: ignore[assignment]
+        self.job_header: Any = ""

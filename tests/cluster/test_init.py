@@ -23,10 +23,12 @@ def init(tmp_path, monkeypatch):
 @pytest.mark.parametrize("source", SHIPPED, ids=lambda path: path.name)
 def test_each_shipped_file_is_listed_and_written_once(init, tmp_path, source):
     assert source.name in init("--help").output.split()
-    assert init(source.stem).output == f"Wrote {source.name}\n"
+    # A name without its ending means the TOML file, where there are two.
+    name = source.name if source.with_suffix(".toml") in set(SHIPPED) - {source} else source.stem
+    assert init(name).output == f"Wrote {source.name}\n"
     assert (tmp_path / source.name).read_bytes() == source.read_bytes()
     (tmp_path / source.name).write_text("mine")
-    for again in (init(source.stem), init(source.name), init(source.name, "--from", "slurm")):
+    for again in (init(name), init(source.name), init(source.name, "--from", "slurm")):
         assert (again.exit_code, "is left as it is" in again.output) == (2, True)
     assert (tmp_path / source.name).read_text() == "mine"
 

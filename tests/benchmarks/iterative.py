@@ -1,15 +1,15 @@
-"""Drawing y and fitting it, for families and robust losses, against batched NumPy. X is drawn beforehand."""
+"""Whole studies of families and of robust and mixed fits, against batched NumPy."""
 
 from functools import partial
 
 import numpy as np
 from scipy.special import digamma, zeta
 
-from ridgedist.fits import robust
-from ridgedist.fits.interface import DataSets
-from ridgedist.fits.likelihood import maximise
-from ridgedist.models.families import resolve_family
+import ridgedist
+from tests.benchmarks.timing import Part
 
+RHO = 0.9
+RULES = ("OLS", "HK", "HKB", "GM")
 DISPERSION = 0.05
 
 
@@ -85,7 +85,8 @@ def reweighted(x, y, start, terms):
     b, active, t = np.tile(start, (len(x), 1)), np.arange(len(x)), np.full((len(x), 1), 1 / DISPERSION)
     for _ in range(50):
         score, weight, t = terms(y, (x @ b[active, :, None])[..., 0], t, x)
-        step = np.linalg.solve((x * weight[..., None]).mT @ x, x.mT @ score[..., None])[..., 0]
+        information = (x * weight[..., None]).mT @ x + 1e-9 * np.eye(len(start))  # under separation it is singular
+        step = np.linalg.solve(information, x.mT @ score[..., None])[..., 0]
         b[active] += step
         moving = abs(step).max(axis=1) > 1e-4
         if not moving.any():
@@ -107,24 +108,91 @@ FAMILIES = {
 }
 
 
+ROBUST = {"huber": huber, "bisquare": bisquare}
+PRIOR_VARIANCE = 0.5
+
+
+def fit_family(name, rng, x, truth):
+    """Each gives the coefficients, their information matrix and s2."""
+    terms, draw = FAMILIES[name]
+    y = draw(rng, x @ truth)
+    b = reweighted(x, y, truth, terms)
+    eta = (x @ b[..., None])[..., 0]
+    if name in ("gamma", "inverse-gaussian"):
+        weight = np.exp(-eta) if name == "inverse-gaussian" else np.ones(1)
+        s2 = (weight * (y * np.exp(-eta) - 1) ** 2).sum(axis=1) / (x.shape[1] - len(truth))
+    else:
+        weight, s2 = (logistic if name == "firth" else terms)(y, eta, np.full((1, 1), T), x)[1], np.ones(len(x))
+    return b, (x * weight[..., None]).mT @ x, s2
+
+
+def fit_robustly(name, rng, x, truth):
+    n = x.shape[1]
+    y = x @ truth + rng.standard_normal(x.shape[:2]) * np.where(np.arange(n) < round(n / 10), 10, 1)
+    b = reweighted(x, y, truth, ROBUST[name])
+    score, weight, _ = ROBUST[name](y, (x @ b[..., None])[..., 0], None, x)
+    slope = weight == 1 if name == "huber" else 5 * weight - 4 * np.sqrt(weight)
+    return b, x.mT @ x, (score**2).sum(axis=1) / (n - len(truth)) / slope.mean(axis=1) ** 2
+
+
+def fit_mixed(name, rng, x, truth):
+    """The prior is on the first coefficient."""
+    y = x @ truth + rng.standard_normal(x.shape[:2])
+    products, moment = x.mT @ x, x.mT @ y[..., None]
+    s2 = ((y * y).sum(axis=1) - (moment * np.linalg.solve(products, moment)).sum(axis=(1, 2))) / (
+        y.shape[1] - len(truth)
+    )
+    products[:, 0, 0] += 1 / PRIOR_VARIANCE
+    moment[:, 0, 0] += (truth[0] + PRIOR_VARIANCE**0.5 * rng.standard_normal(len(x))) / PRIOR_VARIANCE
+    return np.linalg.solve(products, moment)[..., 0], products, s2
+
+
+def batch_size(n, p):
+    return int(np.clip(400_000 // (n * p), 1, 500))
+
+
+def batched(name, n, p, batches, x_scale=1):
+    """The MSE of each of RULES."""
+    fit = fit_family if name in FAMILIES else fit_robustly if name in ROBUST else fit_mixed
+    rng, truth, losses = np.random.Generator(np.random.SFC64(0)), np.full(p, p**-0.5), []
+    for _ in range(batches):
+        z = rng.standard_normal((batch_size(n, p), n, p + 1))
+        x = x_scale * (1 - RHO**2) ** 0.5 * z[..., :p] + x_scale * RHO * z[..., p:]
+        with np.errstate(all="ignore"):
+            b, information, s2 = fit(name, rng, x, truth)
+        lam, vectors = np.linalg.eigh(information)
+        alpha, each = (b[:, None] @ vectors)[:, 0], s2[:, None] / (b[:, None] @ vectors)[:, 0] ** 2
+        ks = 0 * s2, each.min(axis=1), p / (1 / each).sum(axis=1), np.exp(np.log(each).mean(axis=1))
+        losses.append([((alpha * lam / (lam + k[:, None]) - truth @ vectors) ** 2).sum(axis=1).mean() for k in ks])
+    return np.mean(losses, axis=0)
+
+
+def study(name, n, p, replications, x_scale=1):
+    model, fits, suffix = {"p": p, "x_scale": x_scale}, {}, f"@{name}"
+    if name in FAMILIES:
+        model["family"], suffix = name.replace("firth", "logistic"), suffix if name == "firth" else ""
+    elif name == "mixed":
+        fits[name] = {"R": np.eye(p)[:1], "covariance": [[PRIOR_VARIANCE]]}
+    else:
+        model["errors"] = "contaminated"
+    return {
+        "replications": replications,
+        "estimators": [rule + suffix for rule in RULES],
+        "grid": {"n": n, "rho": RHO, "sigma2": DISPERSION if name in FAMILIES else 1},
+        "models": {"m": model},
+        "fits": fits,
+    }
+
+
 def cases(quick):
-    rng, batch = np.random.Generator(np.random.SFC64(0)), 8 if quick else 500
-    bits = np.random.SFC64(1).state["state"]["state"]
-    for n, p in [(100, 4)] if quick else [(100, 4), (200, 8)]:
-        z, truth = rng.standard_normal((batch, p + 1, n)), np.full(p, p**-0.5)
-        x, size = 0.19**0.5 * z[:, :p] + 0.9 * z[:, p:], f"{batch} data sets of {n} by {p}"
-        eta, by_row = truth @ x, x.mT.copy()
-        data = partial(DataSets, x, intercept=False, true_beta=truth[:, None], true_dispersion=DISPERSION)
-        for name, (terms, draw) in FAMILIES.items():
-
-            def ours(name=name, eta=eta, data=data, family=resolve_family(name.replace("firth", "logistic"))):  # noqa: B008
-                return maximise(family, data(family.draw(bits, eta, DISPERSION)), firth=name == "firth")
-
-            def theirs(terms=terms, draw=draw, eta=eta, by_row=by_row, truth=truth):
-                return reweighted(by_row, draw(rng, eta), truth, terms)
-
-            yield f"{name}: draw and fit {size}", ours, "batched NumPy", theirs
-        y = eta + rng.standard_normal(eta.shape) * np.where(np.arange(n) < n // 10, 10, 1)
-        for name, terms in {"huber": huber, "bisquare": bisquare, "mm": None}.items():
-            theirs = terms and partial(reweighted, by_row, y, truth, terms)
-            yield f"{name}: fit {size}", partial(getattr(robust, name), data(y)), "batched NumPy", theirs
+    shapes = [(name, n, p) for name in (*FAMILIES, *ROBUST, "mixed", "mm") for n, p in ((100, 4), (200, 8))]
+    others = ((20, 1), (50, 2), (70, 6), (500, 16), (10_000, 3), (1000, 50))
+    shapes += [(name, n, p) for name in ("logistic", "poisson", "huber") for n, p in others]
+    shapes.append(("logistic", 15, 3))  # a fifth of these data sets are separated
+    for name, n, p in shapes[:22:2] if quick else shapes:
+        count = 32 if quick else max(128, int((3e5 if name == "mm" else 4e7) / (n * p * max(1, p / 8))))
+        x_scale = min(1, 3 / p**0.5)  # which keeps X beta in the range that papers use
+        ours = partial(ridgedist.simulate, study(name, n, p, count, x_scale))
+        batches = max(1, count // batch_size(n, p) // 8)
+        theirs = Part(partial(batched, name, n, p, batches, x_scale), batches * batch_size(n, p) / count)
+        yield f"{name}, n = {n:,}, p = {p}: {count:,} replications", ours, "NumPy", None if name == "mm" else theirs

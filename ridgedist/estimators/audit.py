@@ -73,6 +73,21 @@ def audit_estimators(estimators: Sequence[Estimator], shapes: Sequence[tuple[int
     )
 
 
+def may_depend_on_units_of_y(estimators: Sequence[Estimator], shapes: Sequence[tuple[int, int]]) -> bool:
+    """Whether some rule's fit does, on sample data. Functions and other base fits are not tried, and so may."""
+    if any(each.functions or each.base for each in estimators):
+        return True
+    p, n = max(_least_rows(estimators, shapes).items())
+    sample = _draw(n, p)
+    plain, scaled = _Trial(estimators, sample), _Trial(estimators, sample, y_unit=_UNIT)
+    return not all(_same(plain.estimate(e), plain.alpha, _tolerance(e), scaled.estimate(e)) for e in estimators)
+
+
+def _tolerance(estimator: Estimator) -> float:
+    """Searches, and perhaps functions, are less exact than a closed form."""
+    return 1e-4 if estimator.inputs & {"search", "call"} else 1e-7
+
+
 def _least_rows(estimators: Sequence[Estimator], shapes: Sequence[tuple[int, int]]) -> dict[int, int]:
     """The n at which to try each p. A large p is capped, and n is always above p, so that least squares exists."""
     most = _MOST_P_TRIED_BY_FUNCTIONS if any(each.functions for each in estimators) else _MOST_P_TRIED
@@ -97,8 +112,7 @@ def _faults(estimators: Sequence[Estimator], n: int, p: int) -> Iterator[tuple[s
     known_estimates = np.stack([plain.estimate(entry) for entry in known])
     for estimator in estimators:
         name, estimate = estimator.name, plain.estimate(estimator)
-        # Searches, and perhaps functions, are less exact than a closed form.
-        same = partial(_same, estimate, plain.alpha, 1e-4 if estimator.inputs & {"search", "call"} else 1e-7)
+        same = partial(_same, estimate, plain.alpha, _tolerance(estimator))
         if (undefined := ~np.isfinite(estimate).all(axis=0)).any():
             error = plain.prepared.errors.get(name)
             yield name, "undefined", _share(undefined) + (f"; {error[1]}" if error else "")

@@ -1,0 +1,1 @@
+"""Where each estimator does worst: a search over the true beta, and its confirmation on fresh draws."""

@@ -1,0 +1,212 @@
+"""The two ordinary studies behind a worst case: the search, and the confirmation of its worst points.
+
+Both have a model for each of the user's models, directions of beta and values of sigma2. Their factor `sigma2` holds
+the signal-to-noise ratio, since cells that differ only in that factor share their draws.
+"""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from msgspec import Meta, structs
+
+from ridgedist.errors import InputError, at
+from ridgedist.estimators.audit import may_depend_on_units_of_y
+from ridgedist.estimators.catalogue import catalogue
+from ridgedist.estimators.definition import Estimator
+from ridgedist.estimators.sweeps import label
+from ridgedist.experiment.cells import MAX_CELLS, designs
+from ridgedist.experiment.keys import convert, plain
+from ridgedist.experiment.load import MAX_ENTRIES, MAX_REPLICATIONS, Experiment
+from ridgedist.experiment.models import Resolved, fingerprint
+from ridgedist.fits.kinds import BaseFit
+from ridgedist.formula.tree import number, substituted, symbol
+from ridgedist.measures.builtin import CRITERIA
+from ridgedist.measures.failures import FAILURE_COUNTS
+from ridgedist.models.coefficients import Eigenvectors
+from ridgedist.models.design import CellKey, Design
+from ridgedist.models.streams import Streams
+
+SIGNAL_TO_NOISE = (0.01, 1000.0)
+VARIANCE_OF_ETA = (0.01, 10.0)  # in a family. Beyond it most binary data are separated, and counts overflow
+
+_ORACLE = "oracle_fixed_k"
+_MOST_EIGENVECTORS = 12
+_SEARCH_DIVISOR, _LEAST_IN_SEARCH = 5, 1000  # the search has only to find the place
+_CONFIRMATION_MULTIPLE = 10  # the default 10,000 replications then give a ratio to about 0.5%
+_MOST_UNDER_PRECISION = 10_000  # with `precision`, a study's replications are only a cap
+_SIGMA2 = symbol("sigma2")
+
+
+class Variant(NamedTuple):
+    """One of the user's models, with beta in one direction and sigma2 at one value."""
+
+    name: str  # in the two studies
+    direction: str
+    sigma2: float  # NaN where the grid has none
+
+
+@dataclass(frozen=True)
+class Search:
+    study: Experiment  # the user's
+    experiment: Experiment
+    variants: dict[str, list[Variant]]  # by the user's model. Models that differ only in beta have the same ones
+    oracles: list[str]  # for each of the user's estimators, the best fixed k on its base fit
+
+
+@dataclass(frozen=True)
+class FreshDesign(Design):
+    """A design with draws that no study's seed gives. A fixed X comes from the seed itself, so it stays the same."""
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return FreshDesign, (self.model, self.n, self.rho, self.seed)
+
+    @cached_property
+    def streams(self) -> Streams:
+        return Streams(self.seed + 2**63, self.n, self.rho, self.model)
+
+
+def plan_search(study: Experiment, signal_to_noise: Sequence[float] | None = None) -> Search:
+    """`signal_to_noise` is the least and the greatest ratio to try."""
+    if len(study.estimators) < 2:
+        raise InputError(f"a worst case is relative to the baseline, {study.baseline}. Add another estimator")
+    bounds = None if signal_to_noise is None else _checked_bounds(signal_to_noise)
+    shapes = [(design.rows, design.p) for design, _ in study.designs]
+    rules_have_units = len(study.grid.get("sigma2", ())) > 1 and may_depend_on_units_of_y(study.estimators, shapes)
+    models: dict[str, Resolved] = {}
+    variants: dict[str, list[Variant]] = {}
+    by_fingerprint: dict[str, Variant] = {}
+    for name, resolved in study.models.items():
+        if resolved.model.restriction and resolved.model.restriction.r:
+            raise InputError(f"models.{name}: beta cannot be varied under a restriction that gives r. Leave r out")
+        variants[name] = []
+        for sigma2 in _sigma2_values(study, resolved, rules_have_units):
+            for direction, weights in _directions(resolved, min(study.grid["n"])).items():
+                varied = _varied(resolved, weights, sigma2)
+                title = f"{name}, {direction}" + ("" if math.isnan(sigma2) else f", at sigma2 = {label(sigma2)}")
+                variant = by_fingerprint.setdefault(fingerprint(varied.model), Variant(title, direction, sigma2))
+                if variant not in variants[name]:
+                    variants[name].append(variant)
+                models.setdefault(variant.name, varied)
+
+    ratios = {
+        name: _steps(*(bounds or (VARIANCE_OF_ETA if each.model.family else SIGNAL_TO_NOISE)))
+        for name, each in models.items()
+    }
+    grid = study.grid | {"sigma2": tuple(sorted(set().union(*ratios.values())))}
+    oracles = _oracles(study.estimators)
+    estimators = tuple({each.name: each for each in (*study.estimators, *oracles)}.values())
+    cells = len(models) * math.prod(map(len, grid.values()))
+    if cells > MAX_CELLS or cells * len(estimators) > MAX_ENTRIES:
+        raise InputError(
+            f"the search would have {cells:,} cells of {len(estimators):,} estimators, and the limits are "
+            f"{MAX_CELLS:,} cells and {MAX_ENTRIES:,} entries. Give fewer models, n or rho"
+        )
+    found = []
+    for name, resolved in models.items():
+        with at(f"models.{name}"):
+            found += designs(name, resolved, grid | {"sigma2": ratios[name]}, study.seed)
+    needed = {*CRITERIA.values(), *(measure.name for measure in FAILURE_COUNTS)}
+    count = _replications(study)
+    experiment = replace(
+        study,
+        replications=max(count // _SEARCH_DIVISOR, min(count, _LEAST_IN_SEARCH)),
+        precision=None,
+        estimators=estimators,
+        measures=tuple(name for name in study.measures if name in needed),
+        grid=grid,
+        models=models,
+        designs=found,
+    )
+    return Search(study, experiment, variants, [each.name for each in oracles])
+
+
+def plan_confirmation(search: Search, points: Collection[CellKey]) -> Experiment:
+    """These cells of the search alone, on more and other draws."""
+    found: list[Any] = []
+    for design, cells in search.experiment.designs:
+        if chosen := [cell for cell in cells if cell.key in points]:
+            found.append((FreshDesign(design.model, design.n, design.rho, design.seed), chosen))
+    count = min(_CONFIRMATION_MULTIPLE * _replications(search.study), MAX_REPLICATIONS)
+    return replace(search.experiment, replications=count, designs=found)
+
+
+def _replications(study: Experiment) -> int:
+    return min(study.replications, _MOST_UNDER_PRECISION) if study.precision else study.replications
+
+
+def _checked_bounds(given: Any) -> tuple[float, float]:
+    ratio = Annotated[float, Meta(ge=1e-12, le=1e12)]
+    with at("signal_to_noise"):
+        low, high = convert(plain(given), tuple[ratio, ratio], "the least and greatest ratio, from 1e-12 to 1e12")
+        if low > high:
+            raise InputError(f"{low:g} is above {high:g}. Give the least ratio first")
+    return low, high
+
+
+def _steps(low: float, high: float) -> tuple[float, ...]:
+    """The two ends, and between them 1, 2 and 5 times each power of ten."""
+    round_values = (float(f"{digit}e{power}") for power in range(-12, 12) for digit in (1, 2, 5))
+    return tuple(sorted({low, high, *(value for value in round_values if low < value < high)}))
+
+
+def _sigma2_values(study: Experiment, resolved: Resolved, rules_have_units: bool) -> tuple[float, ...]:
+    """One value will do where sigma2 only sets the units of y, and no estimator depends on those."""
+    values, model = study.grid.get("sigma2", (math.nan,)), resolved.model
+    has_units = model.family or model.fit or model.smooth is not None or model.true_intercept
+    if rules_have_units or has_units or "sigma2" in model.x_scale.inputs:
+        return values
+    return values[:1]
+
+
+def _directions(resolved: Resolved, n: int) -> dict[str, tuple[float, ...]]:
+    """Each direction's weights on the eigenvectors, largest first. Those that X cannot see carry no signal."""
+    model = resolved.model
+    count = min(model.drawn_columns, n - len(model.difference))
+    places = np.unique(np.linspace(0, count - 1, _MOST_EIGENVECTORS).round().astype(int)).tolist()
+    directions = {f"eigenvector {j + 1} of {count}": (0.0,) * j + (1.0,) for j in places}
+    if count > 1:
+        directions["first and last"] = (1.0, *(0.0,) * (count - 2), 1.0)
+    if count > 2:
+        directions["all equally"] = (1.0,) * count
+        directions["all but the first"] = (0.0, *(1.0,) * (count - 1))
+    if count > 3:
+        directions["last two"] = (*(0.0,) * (count - 2), 1.0, 1.0)
+    return directions
+
+
+def _varied(resolved: Resolved, weights: tuple[float, ...], sigma2: float) -> Resolved:
+    """The model with its own formulas held at this sigma2, so that the factor is free for the signal."""
+    settings = resolved.settings | {
+        "coefficients": {"kind": "eigenvectors", "weights": list(weights)},
+        "signal_to_noise": "sigma2",
+    }
+    if resolved.model.true_intercept:  # it may have been the last of a list of coefficients
+        settings["true_intercept"] = resolved.model.true_intercept
+    held = {}
+    for key in ("error_variance", "x_scale"):
+        if "sigma2" in (formula := getattr(resolved.model, key)).inputs:
+            held[key] = substituted(formula, {_SIGMA2: number(sigma2)})
+            settings[key] = re.sub(r"\bsigma2\b", label(sigma2), settings[key])
+    model = structs.replace(resolved.model, coefficients=Eigenvectors(weights), signal_to_noise=_SIGMA2, **held)
+    return resolved._replace(model=model, settings=settings)
+
+
+def _oracles(estimators: Sequence[Estimator]) -> list[Estimator]:
+    (oracle,) = catalogue().find(_ORACLE)
+    taken = {each.name: each.fingerprint for each in estimators}
+    by_base: dict[BaseFit | None, Estimator] = {}
+    for each in estimators:
+        if each.base not in by_base:
+            found = oracle
+            if each.base is not None:
+                definition = {**oracle.definition, "fit": each.fit}
+                found = replace(oracle, name=f"{_ORACLE}@{each.fit}", definition=definition, base=each.base)
+            while taken.get(found.name, found.fingerprint) != found.fingerprint:
+                found = replace(found, name=f"_{found.name}")
+            by_base[each.base] = found
+    return [by_base[each.base] for each in estimators]

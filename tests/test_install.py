@@ -42,6 +42,6 @@ def test_a_wheel_runs_a_study_whose_store_needs_only_xarray(tmp_path):
     command = f"import {module} as m; assert m.__file__.startswith({str(site)!r}); m.{function}()"
     python("-c", command, "init", "study.toml")
     python("-c", command, "init", "slurm")
-    assert "Ranking over 12 cells" in python("-m", "ridgedist.run", "study.toml")
+    assert "Ranking over 24 cells" in python("-m", "ridgedist.run", "study.toml")
     python("-c", command, "report", "study.zarr", "-o", "report.html")
     python("-c", WITHOUT_RIDGEDIST)

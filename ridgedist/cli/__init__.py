@@ -15,6 +15,7 @@ COMMANDS = (
     "init",
     "check",
     "run",
+    "worst-case",
     "status",
     "table",
     "plot",
@@ -35,7 +36,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"ridgedist.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        return import_module(f"ridgedist.cli.{cmd_name.replace('-', '_')}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

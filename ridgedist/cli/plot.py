@@ -32,13 +32,15 @@ from ridgedist.cli import selection
 @click.option("-m", "--measure", metavar="NAME", help=f"{selection.MEASURES}  [default: the study's criterion]")
 @selection.where
 @selection.estimators
+@selection.baseline
 @click.option("--dpi", type=int, default=300, show_default=True, metavar="N", help="Dots per inch of a PNG.")
 def command(store: Path, out: Path | None, kind: str, **options: Any) -> None:
     """Plot a store's results.
 
     Lines have a panel for each combination of the other factors; beyond 36 panels, some factors are held at a
     middle value. Of more than 8 estimators, the baseline and the first 7 in rank are named, and the others are
-    grey. A plot against k needs a family such as k = [0, 0.1, 1] in the experiment.
+    grey. A plot against k needs a family such as k = [0, 0.1, 1] in the experiment. STORE may
+    also be the folder of a worst case, which has one figure.
 
     \b
     ridgedist plot study.zarr -x n --where sigma2=1 -o mse.pdf

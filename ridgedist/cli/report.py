@@ -12,6 +12,8 @@ from ridgedist.cli import selection
 @selection.store
 @click.option("-o", "--out", type=click.Path(path_type=Path), help="The file.  [default: NAME.html, here]")
 @click.option("--title", help="[default: the store's name]")
+@click.option("--worst-case", type=click.Path(path_type=Path), metavar="FOLDER", help="Include this worst case.")
+@selection.baseline
 @selection.where
 @selection.estimators
 def command(store: Path, out: Path | None, **options: Any) -> None:

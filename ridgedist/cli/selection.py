@@ -21,3 +21,4 @@ estimators = click.option(
     metavar="NAMES",
     help="Only these estimators, and in this order, as in OLS,HKB.",
 )
+baseline = click.option("--baseline", metavar="NAME", help="Show ratios of MSEs to this estimator's.")

@@ -1,7 +1,8 @@
 """What an audit found, and how it reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from textwrap import fill
 from typing import Literal, NamedTuple
 
@@ -59,6 +60,9 @@ class Audit:
         sections = (f"{heading}\n{listed(items, '  ')}" for heading, items in self.sections().items())
         return "\n\n".join([self.title, *sections])
 
+    def _repr_html_(self) -> str:
+        return html_table(self.title, self.sections())
+
     def _item(self, finding: Finding) -> str:
         notes = [finding.detail] if finding.detail else []
         if finding.p != self.p:
@@ -70,6 +74,16 @@ def shortened(items: Sequence[str]) -> list[str]:
     if len(items) <= _MOST_LISTED:
         return list(items)
     return [*items[:_MOST_LISTED], f"and {len(items) - _MOST_LISTED:,} more"]
+
+
+def html_table(title: str, rows: Mapping[str, Sequence[str]]) -> str:
+    """For a notebook. The classes keep it from reading dollar signs in names as mathematics."""
+    style = 'style="text-align: left; vertical-align: top"'
+    cells = "".join(
+        f"<tr><th {style}>{escape(heading)}</th><td {style}>{escape(', '.join(shortened(items)))}</td></tr>"
+        for heading, items in rows.items()
+    )
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(title)}</p><table>{cells}</table></div>'
 
 
 def listed(items: Sequence[str], indent: str) -> str:

@@ -23,15 +23,38 @@ def label(value: Any) -> str:
 
 
 def sweep(name: str, table: Mapping[str, Any], lists: Mapping[str, list], limit: int) -> dict[str, dict]:
-    """One copy of `table` for each combination of the values in `lists`, named like `ridge(k=1)`."""
-    if math.prod(map(len, lists.values())) > limit:
+    """One copy of `table` for each combination of the values in `lists`, named like `ridge(k=1)`.
+
+    A key of the table that is written as `{each = [..], labels = [..]}` is swept too, and its values go by the labels.
+    """
+    swept = {key: value for key, value in table.items() if isinstance(value, Mapping) and "each" in value}
+    options = {
+        key: _by_label(key, swept.get(key) or {"each": lists[key]}) for key in table if key in lists or key in swept
+    }
+    if math.prod(map(len, options.values())) > limit:
         raise InputError(f"its lists make more than {limit:,} combinations, which is the limit")
-    for key, values in lists.items():
-        if not values or len(set(map(label, values))) < len(values):
-            raise InputError(f"{key}: the list must not be empty, nor repeat a value")
     copies = {}
-    for combination in product(*lists.values()):
-        chosen = dict(zip(lists, combination, strict=True))
-        suffix = ", ".join(f"{key}={label(value)}" for key, value in chosen.items())
-        copies[f"{name}({suffix})" if chosen else name] = {**table, **chosen}
+    for combination in product(*options.values()):
+        chosen = dict(zip(options, combination, strict=True))
+        suffix = ", ".join(f"{key}={text}" for key, text in chosen.items())
+        values = {key: options[key][text] for key, text in chosen.items()}
+        copies[f"{name}({suffix})" if chosen else name] = {**table, **values}
     return copies
+
+
+def _by_label(key: str, written: Mapping[str, Any]) -> dict[str, Any]:
+    values = written["each"]
+    if not isinstance(values, list) or written.keys() - {"each", "labels"}:
+        raise InputError(f'{key}: write it like {{each = [4, 8], labels = ["small", "large"]}}')
+    own = list(map(label, values))
+    if not values or len(set(own)) < len(values):
+        raise InputError(f"{key}: the list must not be empty, nor repeat a value")
+    if "labels" not in written:
+        return dict(zip(own, values, strict=True))
+    labels = written["labels"]
+    are_text = isinstance(labels, list) and all(isinstance(text, str) and text.strip() for text in labels)
+    if not are_text or not len(values) == len(labels) == len(set(labels)):
+        raise InputError(f"{key}: labels: give {len(values)} different names in quotes, one for each value")
+    if any("," in text for text in labels):
+        raise InputError(f"{key}: labels: a comma divides the parts of a name, so a label cannot have one")
+    return dict(zip(labels, values, strict=True))

@@ -8,18 +8,20 @@ if TYPE_CHECKING:
     from ridgedist.report.plots.plot import plot as plot
     from ridgedist.report.published.compare import compare as compare
     from ridgedist.report.ranks import ranking as ranking
+    from ridgedist.report.summary import findings as findings
     from ridgedist.report.tables.table import table as table
 
 # Imported on first use, so that a table never waits for matplotlib.
 _HOMES = {
     "compare": "published.compare",
+    "findings": "summary",
     "html": "page.html",
     "plot": "plots.plot",
     "ranking": "ranks",
     "table": "tables.table",
 }
 
-__all__ = ["compare", "html", "plot", "ranking", "table"]
+__all__ = ["compare", "findings", "html", "plot", "ranking", "table"]
 
 
 def __getattr__(name: str) -> Any:

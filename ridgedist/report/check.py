@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dask.system import cpu_count
 
 from ridgedist.estimators.audit import audit_estimators
-from ridgedist.estimators.findings import Audit, Finding, listed, shortened
+from ridgedist.estimators.findings import Audit, Finding, html_table, listed
 from ridgedist.execution.estimate import estimate
 from ridgedist.execution.progress import duration
 from ridgedist.experiment.load import Experiment, Source
@@ -38,20 +38,7 @@ class Check:
         return "\n".join([f"{escape.plain(self.name)} is valid.", *scope, "", *audit])
 
     def _repr_html_(self) -> str:
-        def table(rows: dict[str, list[str]]) -> str:
-            style = 'style="text-align: left; vertical-align: top"'
-            cells = (
-                f"<tr><th {style}>{escape.html(heading)}</th>"
-                f"<td {style}>{escape.html(', '.join(shortened(items)))}</td></tr>"
-                for heading, items in rows.items()
-            )
-            return f"<table>{''.join(cells)}</table>"
-
-        # The classes keep a notebook from reading dollar signs in names as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape.html(self.name)} is valid.</p>{table(self.scope)}'
-            f"<p>{escape.html(self.audit.title)}</p>{table(self.audit.sections())}</div>"
-        )
+        return html_table(f"{self.name} is valid.", self.scope) + self.audit._repr_html_()
 
 
 def check(experiment: Source, replications: int | None = None) -> Check:

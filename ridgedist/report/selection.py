@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ridgedist.errors import InputError, unknown
+from ridgedist.report.baseline import with_baseline
 from ridgedist.report.escape import plain
 from ridgedist.report.view import Results, View, symbol, view_of, written
 
@@ -18,20 +19,33 @@ Where = Mapping[str, Any] | Sequence[str] | str | None  # {"n": [10, 20]}, or as
 Names = Sequence[str] | str | None
 
 
-def selected(results: Results, where: Where = None, estimators: Names = None) -> View:
+def selected(results: Results, where: Where = None, estimators: Names = None, baseline: str | None = None) -> View:
     view = view_of(results)
     with about(results):
-        for key, wanted in _conditions(where):
+        if baseline is not None:
+            if (name := Spellings(view.estimators).find(baseline)) is None:
+                raise unknown("baseline", baseline, view.estimators)
+            view = with_baseline(results, view, name)
+        for key, wanted in conditions_of(where):
             if folded(key) == "estimator":
-                view = view.narrowed(estimator=_estimators(view, wanted))
+                view = view.narrowed(estimator=estimator_places(view.estimators, wanted))
             else:
                 name = coordinate(view, key)
-                dimension = "model" if name in view.settings else name
-                places = _places(name, coordinates(view)[name], wanted)
+                dimension = name if name in view.factors else "model"
+                places = places_of(name, _with_labels(view, name, wanted), wanted)
                 view = view.narrowed(**{dimension: places}) if dimension in view.factors else view
         if estimators is not None and len(estimators):
-            view = view.narrowed(estimator=_estimators(view, estimators))
+            view = view.narrowed(estimator=estimator_places(view.estimators, estimators))
     return view
+
+
+def _with_labels(view: View, name: str, wanted: Any) -> list[Any]:
+    """A factor's values. A swept setting goes by its label, as in six(errors=t5), where that is what was typed."""
+    values = coordinates(view)[name]
+    if name not in view.settings or all(matching(values, item) for item in _items(wanted, values)):
+        return values
+    found = (re.search(rf"(?:\(|, ){name}=([^,{{\[]+?)(?:, |\)$)", model) for model in view.factors.get("model", ()))
+    return [label[1] if label else written(value) for label, value in zip(found, values, strict=False)] or values
 
 
 @contextmanager
@@ -46,7 +60,8 @@ def about(results: Results) -> Iterator[None]:
 
 
 def coordinates(view: View) -> dict[str, list[Any]]:
-    return view.factors | view.settings
+    normal = {"family": ["normal"] * len(view.factors.get("model", [None]))}  # the default is not stored
+    return view.factors | normal | view.settings
 
 
 def folded(name: str) -> str:
@@ -76,7 +91,7 @@ class Spellings:
 
 
 def coordinate(view: View, key: str) -> str:
-    if (name := Spellings(coordinates(view)).find(key)) is None:
+    if (name := Spellings(coordinates(view)).find(key.strip().removeprefix("model_"))) is None:
         raise unknown("factor", key, coordinates(view))
     return name
 
@@ -89,7 +104,7 @@ def matching(values: Sequence[Any], wanted: Any) -> list[int]:
         if name is not None:
             return [i for i, text in enumerate(texts) if text == name]
         # A sweep's name stands for its members, and a kind for its tables: six for six(p=4), t for {kind=t, df=5}.
-        stems = (re.sub(r"^\{.*?\bkind=([^,}]*).*|\(.*", r"\1", text) for text in texts)
+        stems = (re.sub(r"^\{.*?\b(?:kind|name)=([^,}]*).*|\(.*", r"\1", text) for text in texts)
         return [i for i, stem in enumerate(stems) if folded(stem) == folded(written(wanted))]
     try:
         return [i for i, value in enumerate(values) if math.isclose(value, float(wanted), rel_tol=1e-9)]
@@ -97,7 +112,7 @@ def matching(values: Sequence[Any], wanted: Any) -> list[int]:
         return []
 
 
-def _conditions(where: Where) -> list[tuple[str, Any]]:
+def conditions_of(where: Where) -> list[tuple[str, Any]]:
     if where is None or isinstance(where, Mapping):
         return list((where or {}).items())
     found: dict[str, list[str]] = {}
@@ -120,7 +135,7 @@ def _items(wanted: Any, known: Sequence[Any]) -> list[Any]:
     return items
 
 
-def _places(name: str, values: list[Any], wanted: Any) -> list[int]:
+def places_of(name: str, values: list[Any], wanted: Any) -> list[int]:
     places = []
     for item in _items(wanted, values):
         if not (found := matching(values, item)):
@@ -131,14 +146,14 @@ def _places(name: str, values: list[Any], wanted: Any) -> list[int]:
     return list(dict.fromkeys(places))
 
 
-def _estimators(view: View, wanted: Any) -> list[int]:
+def estimator_places(names: list[str], wanted: Any) -> list[int]:
     """A sweep's name, such as ridge, stands for all its members."""
     groups: dict[str, list[int]] = {}
-    for i, name in enumerate(view.estimators):
+    for i, name in enumerate(names):
         groups.setdefault(name.partition("(")[0], []).append(i)
-    groups |= {name: [i] for i, name in enumerate(view.estimators)}
+    groups |= {name: [i] for i, name in enumerate(names)}
     spellings, places = Spellings(groups), []
-    for item in map(str, _items(wanted, view.estimators)):
+    for item in map(str, _items(wanted, names)):
         if (found := spellings.find(item)) is None:
             raise unknown("estimator", item, groups)
         places += groups[found]

@@ -18,10 +18,12 @@ from ridgedist.results.comparisons import ROUNDING, takes_part
 from ridgedist.results.manifest import FORMAT_VERSION
 from ridgedist.results.store import load
 from ridgedist.results.variables import CELL, setting_coordinate
+from ridgedist.worstcase.folder import is_worst_case
 
 Results = xr.Dataset | str | os.PathLike[str]
 
 _NEEDED = ("mse", "mse_se", "replications", "failed", "heavy_tail", "k_negative", "tied_with_best")
+_POSITIVELY_CORRELATED = ("mcdonald-galarneau", "mcdonald-galarneau-last", "equicorrelated", "toeplitz")
 _SYMBOLS = {"rho": "\u03c1", "sigma2": "\u03c3²"}
 
 
@@ -151,7 +153,10 @@ class View:
         """Each model's settings, such as p. They are scalars in a slice of one model."""
         count = len(self.factors.get("model", [None]))
         coords = {key: self.dataset.coords.get(setting_coordinate(key)) for key in DEFAULTS}
-        return {key: np.broadcast_to(each.values, count).tolist() for key, each in coords.items() if each is not None}
+        found = {key: np.broadcast_to(each.values, count).tolist() for key, each in coords.items() if each is not None}
+        if "family" in found:
+            found["family"] = [name or "normal" for name in found["family"]]
+        return found
 
     @cached_property
     def models_with_one_x(self) -> list[str]:
@@ -159,9 +164,28 @@ class View:
         models = self.experiment.get("models", {})
         return [name for name in self.factors.get("model", models) if _has_one_drawn_x(models.get(name, {}))]
 
+    @cached_property
+    def favours_shrinkage(self) -> bool:
+        """Whether every model of the study has beta along the largest eigenvector of X'X, or near it."""
+        is_correlated = any(self.experiment.get("grid", {}).get("rho", ()))
+        models = self.experiment.get("models", {}).values()
+        return bool(models) and all(_is_along_largest(settings, is_correlated) for settings in models)
+
     def cell(self, place: int) -> dict[str, Any]:
         places = np.unravel_index(place, self.shape)
         return {name: values[i] for (name, values), i in zip(self.factors.items(), places, strict=True)}
+
+
+def _is_along_largest(settings: Mapping[str, Any], is_correlated: bool) -> bool:
+    beta, predictors = (settings.get(key) for key in ("coefficients", "predictors"))
+    if settings["p"] == 1:
+        return False
+    if isinstance(beta, dict):
+        return "weights" in beta and not any(beta["weights"][1:])
+    name = str(beta).strip().lower()
+    is_constant = name in ("equal", "ones") or (isinstance(beta, list) and len(set(beta)) == 1 and beta[0] != 0)
+    kind = str(predictors.get("kind") if isinstance(predictors, dict) else predictors).strip().lower()
+    return name == "largest-eigenvector" or (is_constant and is_correlated and kind in _POSITIVELY_CORRELATED)
 
 
 def _has_one_drawn_x(settings: Mapping[str, Any]) -> bool:
@@ -174,6 +198,8 @@ def view_of(results: Results) -> View:
     if isinstance(results, str | os.PathLike):
         if (path := Path(results)).suffix.lower() == ".toml" and path.is_file():
             raise InputError(f"{path}: this is an experiment, not a store. Run it, and then give {path.stem}.zarr")
+        if is_worst_case(path):
+            raise InputError(f"{path}: this is a worst case. Give the study's store, and this with --worst-case")
         results = load(results)
     if not isinstance(results, xr.Dataset) or any(name not in results for name in _NEEDED):
         raise InputError(

@@ -19,7 +19,7 @@ def write_summary(folder: Path, summary: xr.Dataset) -> None:
 
 def is_worst_case(source: object) -> bool:
     if isinstance(source, str | os.PathLike):
-        return os.path.isdir(Path(source).expanduser() / SEARCH)
+        return os.access(Path(source).expanduser() / SEARCH, os.F_OK)
     return isinstance(source, xr.Dataset) and "highest_ratio" in source
 
 

@@ -6,28 +6,28 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
+import xarray as xr
 from matplotlib.figure import Figure
 
 from ridgedist.errors import InputError
 from ridgedist.formula.latex import mathml
-from ridgedist.measures.builtin import ASKED_AS
-from ridgedist.report import escape
+from ridgedist.report import escape, worst
 from ridgedist.report.files import write
-from ridgedist.report.notes import conditions, criterion_name
-from ridgedist.report.page import methods
+from ridgedist.report.page import evidence, methods
 from ridgedist.report.plots.curves import against_factor, against_k, sweeps
 from ridgedist.report.plots.figures import encode, style
 from ridgedist.report.plots.overview import dots, nested_loop, winners
-from ridgedist.report.ranks import Standings, ranking_grid, standings, times
+from ridgedist.report.plots.worst import worst_figure
+from ridgedist.report.ranks import ranking_grid, standings
 from ridgedist.report.selection import Names, Where, selected
-from ridgedist.report.summary import cautions, scope
+from ridgedist.report.summary import cautions, easy_beta, scope, statements, stored_measures
 from ridgedist.report.tables.blocks import blocks, measure_title
 from ridgedist.report.tables.render import render
 from ridgedist.report.view import Results, View, symbol
-from ridgedist.wording import counted
 
 _MOST_ENTRIES = 30_000  # of one measure; a browser is slow with more
 _MOST_RANKED = 12  # among the findings
@@ -42,21 +42,26 @@ def html(
     title: str | None = None,
     where: Where = None,
     estimators: Names = None,
+    baseline: str | None = None,
+    worst_case: Results | None = None,
 ) -> str:
-    """The report: findings, plots, tables, formulas and methods. With `out`, it is also written there."""
+    """The report: findings, plots, tables, formulas and methods. With `out`, it is also written there.
+
+    `worst_case` is the study's, as a folder or a Dataset. Ratios are to `baseline`, if that is given.
+    """
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the name of a report must end in .html")
-    view = selected(results, where, estimators)
+    view = selected(results, where, estimators, baseline)
+    worst_found = None if worst_case is None else worst.of_study(worst_case, view)
     found = standings(view)
     if title is None:
         title = (
             Path(results).resolve().stem if isinstance(results, str | os.PathLike) else "A study of ridge estimators"
         )
     with style():
-        plots = [
-            (caption, figure.get_figwidth(), b64encode(encode(figure, "svg", dpi=200)).decode())
-            for caption, figure in _plots(view)
-        ]
+        plots = [_image(caption, figure) for caption, figure in _plots(view)]
+        worst_section = None if worst_found is None else _worst_section(worst_found)
+    rules = list(methods.rules(view))
     is_long = len(found.places) > _MOST_RANKED
     toml, needs = methods.experiment_file(view)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
@@ -65,14 +70,16 @@ def html(
     page = template.render(
         title=title,
         scope=scope(view),
-        findings=list(_findings(view, found)),
-        cautions=cautions(view),
+        findings=list(statements(view, found)),
+        cautions=[*cautions(view), *([] if worst_section else easy_beta(view)), *evidence.unconfirmed(rules)],
+        worst=worst_section,
+        audit=evidence.audit_of(view),
         ranking=render(ranking_grid(view, found, _MOST_RANKED), "html") if len(found.places) > 1 else "",
         whole_ranking=render(ranking_grid(view, found), "html") if is_long else "",
         plots=plots,
         is_short=view.cells * len(view.estimators) <= _MOST_OPEN,
         tables=[_table(view, measure) for measure in _measures(view)],
-        rules=list(methods.rules(view)),
+        rules=rules,
         methods=methods.paragraphs(view),
         toml=toml,
         needs=needs,
@@ -85,59 +92,23 @@ def html(
     return page
 
 
+def _image(caption: str, figure: Figure) -> tuple[str, float, str]:
+    return caption, figure.get_figwidth(), b64encode(encode(figure, "svg", dpi=200)).decode()
+
+
+def _worst_section(found: xr.Dataset) -> dict[str, Any]:
+    caption = "Each estimator's worst ratio to the baseline, over the directions of beta and the study's designs."
+    return {
+        "verdict": worst.verdict(found),
+        "table": render(worst.table_of(found, "html"), "html"),
+        "plot": _image(caption, worst_figure(found)),
+    }
+
+
 def _measures(view: View) -> list[str]:
     """Those with one number for each entry, the criterion first."""
-    names = dict.fromkeys([view.criterion, "mse", "ratio", "k_mean", *ASKED_AS])
+    names = dict.fromkeys([view.criterion, "mse", "ratio", "k_mean", *stored_measures(view)])
     return [name for name in names if name in view.dataset and view[name].ndim == 2]
-
-
-def _findings(view: View, found: Standings) -> Iterator[str]:
-    study = view.experiment
-    if not view.dataset.attrs.get("complete", True):
-        yield "The study is unfinished, so everything here may change."
-    if study and (view.left_out or view.cells < len(study["models"]) * np.prod(list(map(len, study["grid"].values())))):
-        yield "This report is on a part of the study. The methods describe the whole."
-    if view.criterion != "mse":
-        reason = "Some MSEs are infinite, by theory. " if view.has_infinite_mse else ""
-        yield f"{reason}Best, tied and rank are judged by the {criterion_name(view)}."
-    if len(found.places) < 2:
-        yield from conditions(view)  # else the ranking's notes give them
-        yield "There is nothing to rank: that takes two estimators with results in the same cell."
-        return
-    names = [view.estimators[place] for place in found.places]
-    equals = [names[i] for i in np.flatnonzero(found.columns["best_or_tied"] == found.cells)]
-    if len(equals) > 1:
-        yield (
-            f"The study cannot tell {len(equals):,} estimators apart, as each is the best or tied in every cell: "
-            f"{', '.join(equals[:20])}{' and others' if len(equals) > 20 else ''}."
-        )
-    else:
-        yield from _leaders(names, found, criterion_name(view))
-    if (baseline := view.dataset.attrs.get("baseline")) in names[1:] and baseline not in equals:
-        pair = [found.places[0], view.estimators.index(baseline)]
-        values = view[view.criterion][:, pair][view.takes_part[:, pair].all(axis=1)]
-        if len(values) and values[:, 1].all():
-            low, middle, high = (f"{ratio:.3g}" for ratio in np.quantile(values[:, 0] / values[:, 1], [0, 0.5, 1]))
-            span = low if low == high else f"from {low} to {high}"
-            median = "" if low == high else f", with a median of {middle}"
-            yield (
-                f"In the {counted(len(values), 'cell')} where both are compared, the {criterion_name(view)} "
-                f"of {names[0]} is {span} times that of {baseline}{median}."
-            )
-
-
-def _leaders(names: list[str], found: Standings, criterion: str) -> Iterator[str]:
-    columns, tied = found.columns, found.columns["best_or_tied"]
-    level = [name for name, rank in zip(names, columns["mean_rank"], strict=True) if rank == columns["mean_rank"][0]]
-    yield (
-        f"{names[0]} has the lowest mean rank, {columns['mean_rank'][0]:.2f} among {len(names):,} estimators"
-        + (f", level with {', '.join(level[1:4])}" if len(level) > 1 else "")
-        + f". It is the best, or tied with the best, in {tied[0]:,} of {counted(found.cells, 'cell')}."
-    )
-    if tied[most := tied.argmax()] > tied[0]:
-        yield f"{names[most]} is the best or tied most often, in {counted(tied[most], 'cell')}."
-    if found.cells > 1 and np.isfinite(worst := columns["worst_ratio"][safest := columns["worst_ratio"].argmin()]):
-        yield f"{names[safest]} has the mildest worst case: at most {times(worst)} times the best {criterion}."
 
 
 def _plots(view: View) -> Iterator[tuple[str, Figure]]:

@@ -16,7 +16,7 @@ from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 from ridgedist.errors import InputError
 from ridgedist.estimators.definition import formulas
 from ridgedist.report.plots import series
-from ridgedist.report.plots.figures import folded_label, label, look, new_figure
+from ridgedist.report.plots.figures import folded_label, label, looks, new_figure
 from ridgedist.report.plots.series import WIDTH, Series
 from ridgedist.report.selection import coordinates
 from ridgedist.report.tables.blocks import measure_title
@@ -116,6 +116,8 @@ def against_k(view: View, measure: str = "mse", most: int = _MOST_PANELS) -> Fig
     shown = series.cast(view, measure, sorted({*range(len(ks))} - {*swept}), taken=len(curves))
     view, figure, panels = _panels(view, None, measure, "k", most)
     measured, named = Series.of(view, measure), [*swept, *shown.looks]
+    styles = looks(view.experiment, view.estimators)
+    curve_styles = {name: styles[members[-1]] for name, members in curves.items()}  # the first may be OLS
     for axes, (cell,) in panels:
         part = measured[cell]
         series.scale_values(axes, part, named)
@@ -126,9 +128,9 @@ def against_k(view: View, measure: str = "mse", most: int = _MOST_PANELS) -> Fig
         for spot, (i, style) in zip(spots, shown.looks.items(), strict=True):
             axes.axhline(part.values[i], color=style["color"], linestyle=style["linestyle"], linewidth=0.8)
             series.draw_line(axes, spot, part[[i]], style)
-        for i, members in enumerate(curves.values(), 1):
-            series.draw_line(axes, ks[members], part[members], look(i))
-    handles = [Line2D([], [], label=label(name, 36), **look(i)) for i, name in enumerate(curves, 1)]
+        for name, members in curves.items():
+            series.draw_line(axes, ks[members], part[members], curve_styles[name])
+    handles = [Line2D([], [], label=label(name, 36), **style) for name, style in curve_styles.items()]
     series.add_legend(figure, handles + series.entries(view, shown, measured.doubtful[:, named]))
     return figure
 

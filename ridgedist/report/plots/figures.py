@@ -9,7 +9,7 @@ save(figure, "plot.pdf")
 import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -25,6 +25,8 @@ from ridgedist.report.files import write
 
 # Okabe and Ito's palette, with a wine in place of the yellow that vanishes on white.
 COLOURS = ("#000000", "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#882255")
+# For a study of more estimators than that: from Tol's palettes.
+_FURTHER_COLOURS = ("#332288", "#999933", "#44AA99", "#AA4499", "#117733", "#997700")
 _MARKERS = "os^DvPX<>p*"
 _DASHES = ("-", (0, (5, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1.2, 1.2)), (0, (2.5, 1.2)))
 
@@ -70,6 +72,21 @@ def look(i: int) -> dict[str, Any]:
         "marker": _MARKERS[i % len(_MARKERS)],
         "linestyle": _DASHES[i % len(_DASHES)],
     }
+
+
+def looks(study: Mapping[str, Any], names: Sequence[str]) -> list[dict[str, Any]]:
+    """Each estimator's look. It depends on the study's list alone, so every figure of the study agrees.
+
+    Only the baseline is black, and no two of the first 144 estimators have both colour and marker in common.
+    """
+    listed = study.get("estimators", names)
+    own = study.get("define", ()) if len(listed) > len(COLOURS) else ()  # a figure names these first
+    first = [study["baseline"]] if "baseline" in study else []
+    places = {name: i for i, name in enumerate(dict.fromkeys([*first, *own, *listed, *names]))}
+    colours = COLOURS[1:] + _FURTHER_COLOURS
+    return [
+        look(i) | {"color": colours[(i - 1) % len(colours)]} if i else look(0) for i in map(places.__getitem__, names)
+    ]
 
 
 @cache

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 
 from ridgedist.report.notes import criterion_name
 from ridgedist.report.plots import series
-from ridgedist.report.plots.figures import COLOURS, folded_label, label, new_figure
+from ridgedist.report.plots.figures import COLOURS, folded_label, label, looks, new_figure
 from ridgedist.report.plots.series import WIDTH, Series
 from ridgedist.report.tables.blocks import measure_title, shows_verdict
 from ridgedist.report.view import View, symbol
@@ -113,9 +113,11 @@ def winners(view: View) -> Figure:
     numbers = np.zeros(len(counts), int)
     numbers[order] = np.arange(1, len(order) + 1)
     colours = np.tile(to_rgb("#d0d0d0"), (len(counts), 1))
-    is_few = len(counts) <= len(COLOURS)  # then each keeps its colour from the other plots
-    for i, place in enumerate(order[: len(COLOURS) - (not is_few)]):
-        colours[place] = to_rgb(COLOURS[place if is_few else i + 1])
+    styles, coloured = looks(view.experiment, view.estimators), dict[str, int]()
+    for place in order[: len(COLOURS)].tolist():  # of two with the same colour, the one with fewer wins is grey
+        coloured.setdefault(styles[place]["color"], place)
+    for colour, place in coloured.items():
+        colours[place] = to_rgb(colour)
     inks = np.where(colours @ [0.3, 0.59, 0.11] < 0.5, "white", "black")  # by brightness
 
     factors = _varying(view)
@@ -154,17 +156,19 @@ def winners(view: View) -> Figure:
         title += f", by {criterion_name(view)}"
     series.add_title(figure, view, title)
 
-    listed = _MOST_WINNERS if is_marked else len(COLOURS) - (not is_few)  # with no numbers, only colours tell
+    listed = (
+        order[:_MOST_WINNERS].tolist() if is_marked else list(coloured.values())
+    )  # with no numbers, only colours tell
     handles = [
         Patch(
             color=colours[i],
             label=(f"{numbers[i]}  " if is_marked else "")
             + f"{label(view.estimators[i], 30)}: {counted(counts[i], 'cell')}",
         )
-        for i in order[:listed]
+        for i in listed
     ]
     keys = {
-        f"{'and' if is_marked else 'grey:'} {counted(len(order) - listed, 'other')}": len(order) > listed,
+        f"{'and' if is_marked else 'grey:'} {counted(len(order) - len(listed), 'other')}": len(order) > len(listed),
         "=  tied with another": is_marked and is_tied.any(),
         "-  no best" if is_marked else "white: no best": not decided.all(),
     }

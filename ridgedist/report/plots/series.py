@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
-from ridgedist.report.plots.figures import COLOURS, folded_label, label, look
+from ridgedist.report.plots.figures import COLOURS, folded_label, label, looks
 from ridgedist.report.ranks import own_rules, standings
 from ridgedist.report.tables.blocks import errors_of, heavy_in, measure_title
 from ridgedist.report.view import View, described, written
@@ -56,11 +56,11 @@ class Cast:
 
 
 def cast(view: View, measure: str, among: list[int] | None = None, taken: int = 0) -> Cast:
-    """All if the colours suffice, else the baseline, the user's and the first in rank. Looks 1 to `taken` are used."""
+    """All if they are few, else the baseline, the user's and the first in rank. `taken` curves come on top."""
     among = list(range(len(view.estimators))) if among is None else among
     has_values = np.isfinite(view[measure]).any(axis=0)
-    free, named = [0, *range(taken + 1, len(COLOURS))], among
-    if len(among) > len(free):
+    most, named = max(len(COLOURS) - taken, 1), among
+    if len(among) > most:
         allowed = set(among)
         ranked = [i for i in standings(view).places.tolist() if i in allowed]
         named = [
@@ -68,10 +68,11 @@ def cast(view: View, measure: str, among: list[int] | None = None, taken: int = 
             for i in dict.fromkeys([*view.baseline, *own_rules(view, ranked), *ranked, *among])
             if i in allowed and has_values[i]
         ]
-    looks = {place: look(i) for i, place in zip(free, named, strict=False) if has_values[place]}
-    rest = [i for i in among if i not in looks and has_values[i]]
+    styles = looks(view.experiment, view.estimators)
+    chosen = {place: styles[place] for place in named[:most] if has_values[place]}
+    rest = [i for i in among if i not in chosen and has_values[i]]
     others, oracles = ([i for i in rest if view.oracle[i] == kind] for kind in (False, True))
-    return Cast(looks, others, oracles, [i for i in among if not has_values[i]])
+    return Cast(chosen, others, oracles, [i for i in among if not has_values[i]])
 
 
 def draw_rest(axes: Axes, x: np.ndarray, values: np.ndarray, shown: Cast) -> None:

@@ -1,6 +1,7 @@
 """Lay one measure out as papers do: estimators across, n and rho down, a block for each model and sigma2."""
 
 import math
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -17,6 +18,25 @@ _TITLES = {"mse": "MSE", "k_mean": "Mean k", "mse_exact": "Exact MSE", "mse_nomi
 _ROBUST = ("geometric_mean_loss", "median_loss")  # a heavy tail does not spoil their errors
 _BY_PRECISION = ("mse", "ratio")
 _NOT_MEASURES = ("heavy_tail", "tied_with_best", "capped", "applicable")
+
+
+@dataclass(frozen=True)
+class Digits:
+    """How a table's numbers are written. By default each is rounded to its standard error, which follows it."""
+
+    decimals: int | None = None
+    errors: bool = True
+
+    def of(self, value: float, error: float, digits: int = 4) -> tuple[str, str]:
+        if self.decimals is None or not math.isfinite(value) or isinstance(value, int):
+            text, error_text = rounded(value, error, digits)
+        else:
+            text, error_text = (_fixed(each, self.decimals) if math.isfinite(each) else "" for each in (value, error))
+        return text, error_text if self.errors else ""
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return f"{value:z.{decimals}{'f' if abs(value) < 1e9 else 'e'}}"
 
 
 def check_measure(view: View, measure: str) -> None:
@@ -132,6 +152,8 @@ def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
         notes.append("Best and tied refer to all of the study's estimators, also those not shown.")
     if measure == "ratio" and view.dataset.attrs.get("baseline") not in (view.whole or view).estimators:
         notes.append("The baseline is not in this slice, so a heavy tail of its own goes unmarked.")
+    if measure == "ratio" and "ratio_se" not in view.dataset:
+        notes.append("The paired errors of ratios to this baseline are in the store. Give its path to see them.")
     if view[measure].ndim == 2 and (np.isnan(view[measure]) & view.computed).any():
         notes.append("A dash means that the estimator has no such value.")
     settled = view.computed | view.not_applicable
@@ -143,7 +165,7 @@ def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
     return marks, notes
 
 
-def _entries(view: View, measure: str, marks: np.ndarray) -> list[list[Cell] | None]:
+def _entries(view: View, measure: str, marks: np.ndarray, style: Digits) -> list[list[Cell] | None]:
     """A row for each cell. Of bias, a row for each coefficient of each cell, or None past the model's last.
 
     A cell that has not been begun is None too, unless that would leave no table.
@@ -161,7 +183,7 @@ def _entries(view: View, measure: str, marks: np.ndarray) -> list[list[Cell] | N
     parts = (each.tolist() for each in (exists, _digits(values), values, errors, marks, computed, absent))
     return [
         [
-            Number(*rounded(value, error, digits), mark, mark[:1] in ("*", "=")) if is_computed else instead
+            Number(*style.of(value, error, digits), mark, mark[:1] in ("*", "=")) if is_computed else instead
             for value, error, mark, is_computed, instead in zip(*row, strict=True)
         ]
         if is_there
@@ -177,11 +199,14 @@ def _hides_gap(row: list[Cell] | None) -> bool:
     return any(cell.value in won and cell.marks in ("", "c", "?") for cell in numbers)
 
 
-def blocks(view: View, measure: str = "mse", across: str | None = None, symbols: bool = False) -> list[Grid]:
+def blocks(
+    view: View, measure: str = "mse", across: str | None = None, symbols: bool = False, digits: Digits | None = None
+) -> list[Grid]:
     """`across` is "estimators" or "cells". With `symbols`, rho and sigma2 are Greek."""
     check_measure(view, measure)
     marks, notes = _marks(view, measure)
-    entries, factors = _entries(view, measure, marks), dict(view.factors)
+    digits = digits or Digits()
+    entries, factors = _entries(view, measure, marks, digits), dict(view.factors)
     if measure == view.criterion != "median_loss" and any(map(_hides_gap, entries)):
         notes.append("Entries that print alike can differ by the paired test, whose error is smaller.")
     if view[measure].ndim == 3:
@@ -199,7 +224,7 @@ def blocks(view: View, measure: str = "mse", across: str | None = None, symbols:
     places = places.transpose([list(factors).index(name) for name in outer + inner])
     labels = list(product(*(factors[name] for name in inner)))
     header = [symbol(name) if symbols else name for name in inner]
-    has_errors = f"{measure}_se" in view.dataset
+    has_errors = digits.errors and f"{measure}_se" in view.dataset
     title = measure_title(view, measure) + (" (standard error)" if has_errors else "")
 
     grids = []
@@ -207,10 +232,10 @@ def blocks(view: View, measure: str = "mse", across: str | None = None, symbols:
         found = [(label, row) for label, cell in zip(labels, cells, strict=True) if (row := entries[cell])]
         if not found:
             continue
-        name = f"{title}: {described(dict(zip(outer, block, strict=True)), symbols)}" if outer else title
+        name = described(dict(zip(outer, block, strict=True)), symbols)
         if across == "estimators":
             rows = [[*map(_label, label), *row] for label, row in found]
-            grids.append(Grid([*header, *view.estimators], rows, name, notes, len(inner), may_stack=has_errors))
+            grids.append(Grid([*header, *view.estimators], rows, title, notes, len(inner), has_errors, name))
         else:
             heads = [
                 ", ".join(b if a == "model" else f"{a}={written(b)}" for a, b in zip(header, label, strict=True))
@@ -218,7 +243,7 @@ def blocks(view: View, measure: str = "mse", across: str | None = None, symbols:
                 for label, _ in found
             ]
             rows = [list(row) for row in zip(view.estimators, *(row for _, row in found), strict=True)]
-            grids.append(Grid(["estimator", *heads], rows, name, notes))
+            grids.append(Grid(["estimator", *heads], rows, title, notes, block=name))
     return grids
 
 

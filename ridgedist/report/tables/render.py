@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import starmap
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from ridgedist.errors import unknown
@@ -18,8 +18,8 @@ from ridgedist.report import escape
 
 _FORMATS = ("text", "markdown", "latex", "csv", "html")
 
-_LATEX_ROWS = 40  # that fit an article's page
-_LATEX_WIDTH = 81  # in digits of \footnotesize, on an article's line
+LATEX_ROWS = 40  # that fit an article's page
+LATEX_WIDTH = 81  # in digits of \footnotesize, on an article's line
 _LATEX_FLOATS = 12  # in a row; LaTeX stops when too many wait for a page
 
 
@@ -44,6 +44,11 @@ class Grid:
     notes: Sequence[str] = ()
     labels: int = 1  # the leading columns that name a row; a table that is cut into panels repeats them
     may_stack: bool = False  # errors may go under their values, if that spares the table being cut
+    block: str = ""  # which cells it has, where it is one of several under a title
+
+    @property
+    def heading(self) -> str:
+        return ": ".join(filter(None, [self.title, self.block]))
 
     @cached_property
     def texts(self) -> list[list[str]]:
@@ -51,10 +56,29 @@ class Grid:
         return [_column(name, [_shown(row[j]) for row in self.rows]) for j, name in enumerate(self.header)]
 
 
-def render(grids: Grid | Sequence[Grid], format: str = "text", width: int | None = None) -> str:
+class Text(str):
+    """Text that a notebook shows as HTML."""
+
+    as_html: Callable[[], str] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return str, (str(self),)
+
+    def _repr_html_(self) -> str | None:
+        # The classes keep a notebook from reading dollar signs in names as mathematics.
+        return self.as_html and f'<div class="tex2jax_ignore mathjax_ignore">{self.as_html()}</div>'
+
+
+def displayed(text: str, as_html: Callable[[], str]) -> Text:
+    shown = Text(text)
+    shown.as_html = as_html
+    return shown
+
+
+def render(grids: Grid | Sequence[Grid], format: str = "text", width: int | None = None, label: str = "") -> str:
     """The tables, with no final line break. One that is wider than `width` characters is cut into panels.
 
-    CSV has neither titles nor notes.
+    CSV has neither titles nor notes. `label` is the first LaTeX float's, and the others have -2, -3 and so on after it.
     """
     grids = [grids] if isinstance(grids, Grid) else grids
     match format:
@@ -62,12 +86,14 @@ def render(grids: Grid | Sequence[Grid], format: str = "text", width: int | None
             width = width or text_width()
             return "\n\n".join(_text(*part, width) for part in _noted_once(_fitted(grids, width, _text_sizes)))
         case "markdown":
-            parts = [part for grid in grids for part in _panels(grid, _starts(grid, width or 160, _text_sizes))]
+            parts = [part for grid in grids for part in _panels(grid, panel_starts(grid, width or 160, _text_sizes))]
             return "\n\n".join(starmap(_markdown, _noted_once(parts)))
         case "latex":  # each float keeps its notes, since floats drift apart
-            parts = _fitted(grids, width or _LATEX_WIDTH, _latex_sizes, _LATEX_ROWS)
+            parts = _fitted(grids, width or LATEX_WIDTH, latex_sizes, LATEX_ROWS)
             return "% Needs \\usepackage{booktabs}\n" + "\n\n".join(
-                _latex(part) + ("" if i % _LATEX_FLOATS else "\n\\clearpage") for i, part in enumerate(parts, 1)
+                _latex(part, f"{label}-{i}" if label and i > 1 else label)
+                + ("" if i % _LATEX_FLOATS else "\n\\clearpage")
+                for i, part in enumerate(parts, 1)
             )
         case "csv":
             return "\n\n".join(map(_csv, grids))
@@ -124,7 +150,7 @@ def _text_sizes(grid: Grid) -> list[float]:
     return [escape.width(column[0]) for column in grid.texts]
 
 
-def _latex_sizes(grid: Grid) -> list[float]:
+def latex_sizes(grid: Grid) -> list[float]:
     """In digits, going by the widths of Computer Modern's characters."""
 
     @cache
@@ -158,7 +184,7 @@ def _most_marks(grid: Grid) -> list[int]:
     return [max([0, *(len(cell.marks) for cell in column if isinstance(cell, Number))]) for column in columns]
 
 
-def _starts(grid: Grid, width: int, measure: Callable[[Grid], list[float]]) -> list[int]:
+def panel_starts(grid: Grid, width: int, measure: Callable[[Grid], list[float]]) -> list[int]:
     """The first column of each panel. Panels are as few as can be, and then as even, so no column is left alone."""
     sizes = [size + 2 for size in measure(grid)]
     room = width + 2 - sum(sizes[: grid.labels])
@@ -180,15 +206,15 @@ def _starts(grid: Grid, width: int, measure: Callable[[Grid], list[float]]) -> l
 def _fitted(
     grids: Sequence[Grid], width: int, measure: Callable[[Grid], list[float]], height: int | None = None
 ) -> list[Grid]:
-    cuts = [_starts(grid, width, measure) for grid in grids]
+    cuts = [panel_starts(grid, width, measure) for grid in grids]
     if any(len(starts) > 1 for starts in cuts) and all(grid.may_stack for grid in grids):
-        stacked = list(map(_stacked, grids))
-        if all(len(_starts(grid, width, measure)) == 1 for grid in stacked):
-            return [part for grid in stacked for part in _panels(grid, [grid.labels], height, together=2)]
+        stacked = list(map(stacked_errors, grids))
+        if all(len(panel_starts(grid, width, measure)) == 1 for grid in stacked):
+            return [part for grid in stacked for part in _panels(grid, [grid.labels], height)]
     return [part for grid, starts in zip(grids, cuts, strict=True) for part in _panels(grid, starts, height)]
 
 
-def _stacked(grid: Grid) -> Grid:
+def stacked_errors(grid: Grid) -> Grid:
     rows: list[list[Cell]] = []
     for row in grid.rows:
         rows.append([cell._replace(error="") if isinstance(cell, Number) else cell for cell in row])
@@ -202,20 +228,42 @@ def _noted_once(grids: Sequence[Grid]) -> list[tuple[Grid, Sequence[str]]]:
     return [(a, () if a.notes == notes else a.notes) for a, notes in zip(grids, following, strict=False)]
 
 
-def _panels(grid: Grid, starts: list[int], height: int | None = None, together: int = 1) -> Iterator[Grid]:
-    count = max(len(grid.rows), 1)
-    if len(starts) == 1 and count <= (height or count):
+def row_groups(grid: Grid, most: int) -> list[range]:
+    """Runs of rows with the same first label. If one has over `most` rows, those with the same first two, and so on."""
+    named = [i for i, row in enumerate(grid.rows) if not i or any(cell is not None for cell in row[: grid.labels])]
+    for depth in range(1, grid.labels + 1):
+        starts = [0, *(i for before, i in pairwise(named) if grid.rows[i][:depth] != grid.rows[before][:depth])]
+        groups = list(starmap(range, pairwise([*starts, len(grid.rows)])))
+        if max(map(len, groups)) <= most:
+            return groups
+    return list(starmap(range, pairwise([*(named if grid.labels else range(len(grid.rows))), len(grid.rows)])))
+
+
+def _pages(grid: Grid, height: int | None) -> list[slice]:
+    """About equal parts of at most `height` rows, which are cut between groups."""
+    count = len(grid.rows)
+    if not height or count <= height:
+        return [slice(None)]
+    even, tops = math.ceil(count / math.ceil(count / height)), [0]
+    for group in row_groups(grid, height):
+        if group.start - tops[-1] >= even or group.stop - tops[-1] > height:
+            tops.append(group.start)
+    return list(starmap(slice, pairwise([*tops, count])))
+
+
+def panel(grid: Grid, first: int, stop: int | None, rows: slice = slice(None)) -> Grid:
+    """The labels, and these columns."""
+    header, *body = ([*row[: grid.labels], *row[first:stop]] for row in (grid.header, *grid.rows[rows]))
+    return replace(grid, header=list(map(str, header)), rows=body)
+
+
+def _panels(grid: Grid, starts: list[int], height: int | None = None) -> Iterator[Grid]:
+    cuts = [(a, b, rows) for a, b in zip(starts, [*starts[1:], None], strict=True) for rows in _pages(grid, height)]
+    if len(cuts) == 1:
         yield grid
         return
-    height = together * math.ceil(count / math.ceil(count / (height or count)) / together)
-    cuts = [(a, b, top) for a, b in zip(starts, [*starts[1:], None], strict=True) for top in range(0, count, height)]
-    for i, (a, b, top) in enumerate(cuts, 1):
-        yield replace(
-            grid,
-            header=[*grid.header[: grid.labels], *grid.header[a:b]],
-            rows=[[*row[: grid.labels], *row[a:b]] for row in grid.rows[top : top + height]],
-            title=f"{grid.title} (part {i} of {len(cuts)})".lstrip() if len(cuts) > 1 else grid.title,
-        )
+    for i, cut in enumerate(cuts, 1):
+        yield replace(panel(grid, *cut), title=f"{grid.heading} (part {i} of {len(cuts)})".lstrip(), block="")
 
 
 def _is_numeric(grid: Grid) -> list[bool]:
@@ -226,7 +274,7 @@ def _text(grid: Grid, notes: Sequence[str], width: int) -> str:
     columns = grid.texts
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
     lines.insert(1, "  ".join("-" * escape.width(column[0]) for column in columns))
-    title = [wrapped(grid.title, width)] if grid.title else []
+    title = [wrapped(grid.heading, width)] if grid.heading else []
     return "\n".join([*title, *lines, *(wrapped(note, width) for note in notes)])
 
 
@@ -242,12 +290,14 @@ def _markdown(grid: Grid, notes: Sequence[str]) -> str:
 
     rule = ["---:" if is_numeric else ":---" for is_numeric in _is_numeric(grid)]
     rows = [list(map(escape.markdown, grid.header)), rule, *_written(grid, escape.markdown, number)]
-    title = [f"**{escape.markdown(grid.title.strip())}**"] if grid.title else []
+    title = [f"**{escape.markdown(grid.heading.strip())}**"] if grid.heading else []
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return "\n\n".join([*title, table, *map(escape.markdown, notes)])
 
 
-def _latex(grid: Grid) -> str:
+def latex_parts(grid: Grid) -> tuple[str, str, list[str]]:
+    """The specification of its columns, its header, and its rows."""
+
     def digits(text: str) -> str:
         text = re.sub(r"e\+?(-?)0*(\d+)", r"e\1\2", text) if "e" in text else text
         return text.replace("-", "$-$").replace("%", r"\%")
@@ -262,11 +312,17 @@ def _latex(grid: Grid) -> str:
     )
     kinds = zip(_is_numeric(grid), _latex_gaps(grid), strict=True)
     columns = "@{}" + "".join(rf"{'r' if is_numeric else 'l'}@{{\hspace{{{gap}pt}}}}" for is_numeric, gap in kinds)
+    return columns, header, body
+
+
+def _latex(grid: Grid, label: str) -> str:
+    columns, header, body = latex_parts(grid)
     notes = " ".join(map(escape.latex, grid.notes))
     lines = [
         r"\begin{table}[htbp]",
         r"\centering",
-        rf"\caption{{{escape.latex(grid.title)}}}\smallskip" if grid.title else "",
+        rf"\caption{{{escape.latex(grid.heading)}}}\smallskip" if grid.heading else "",
+        rf"\label{{{label}}}" if label else "",
         r"\footnotesize",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
@@ -316,7 +372,7 @@ def _html(grid: Grid, notes: Sequence[str]) -> str:
 
     return "\n".join(
         [
-            f'<p class="title">{escape.html(grid.title)}</p>' if grid.title else "",
+            f'<p class="title">{escape.html(grid.heading)}</p>' if grid.heading else "",
             '<div class="scroll" tabindex="0"><table>',
             f"<thead>{line('th', list(map(escape.html, grid.header)))}</thead><tbody>",
             *(line("td", row) for row in _written(grid, escape.html, number)),

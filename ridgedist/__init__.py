@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ridgedist.report.check import check as check
     from ridgedist.results.store import load as load
     from ridgedist.simulation.replay import replay as replay
+    from ridgedist.worstcase.run import worst_case as worst_case
 
 __version__ = "0.2.0"
 
@@ -25,10 +26,11 @@ _HOMES = {
     "load": "results.store",
     "replay": "simulation.replay",
     "simulate": "execution.simulate",
+    "worst_case": "worstcase.run",
 }
 _MODULES = ("report", "risk")
 
-__all__ = ["Experiment", "InputError", "RunError", "check", "fit", "load", "replay", "simulate"]
+__all__ = ["Experiment", "InputError", "RunError", "check", "fit", "load", "replay", "simulate", "worst_case"]
 
 
 def __getattr__(name: str) -> Any:

@@ -100,7 +100,7 @@ def _is_swept(value: Any) -> bool:
 
 def _each(key: str, value: dict[str, Any]) -> list[Any]:
     with at(key):
-        if not isinstance(table(value, ["each"])["each"], list):
+        if not isinstance(table(value, ["each", "labels"])["each"], list):
             raise InputError("each takes a list, as in {each = [4, 8]}")
     return value["each"]
 

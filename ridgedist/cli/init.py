@@ -20,4 +20,5 @@ def command(file: Path, template: str | None) -> None:
       ridgedist init driver                 a script to run as a Slurm job
       ridgedist init big.toml --from slurm  a shipped file under another name
     """
-    click.echo(f"Wrote {' and '.join(map(str, write_template(file, template)))}")
+    for path in write_template(file, template):
+        click.echo(f"Wrote {path}")

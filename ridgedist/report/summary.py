@@ -134,7 +134,7 @@ def _leaders(names: list[str], found: Standings, criterion: str) -> Iterator[str
     if tied[most := tied.argmax()] > tied[0]:
         yield f"{names[most]} is the best or tied most often, in {counted(tied[most], 'cell')}."
     if found.cells > 1 and np.isfinite(worst := columns["worst_ratio"][safest := columns["worst_ratio"].argmin()]):
-        yield f"{names[safest]} has the mildest worst case: at most {times(worst)} times the best {criterion}."
+        yield f"{names[safest]} falls least behind: at most {times(worst)} times the best {criterion} of a cell."
 
 
 def easy_beta(view: View, experiment: str = "FILE") -> list[str]:

@@ -24,8 +24,8 @@ _MOST_PRINTED = 100
 _MARKS = {
     "still_rising": ("+", "The worst point has the strongest signal tried, so a stronger one may be worse still."),
     "heavy_tail": ("?", "Its loss, or the baseline's, has a heavy tail, so the standard error cannot be trusted."),
-    "k_negative": ("k", "The ridge parameter was negative in some replications."),
-    "own_failures": ("f", "Failed in some replications, which are left out."),
+    "k_negative": ("k", "The ridge parameter was negative at some point, so the MSE may be infinite there."),
+    "own_failures": ("f", "Failed in some replications at some point. Those are left out."),
 }
 
 
@@ -93,7 +93,7 @@ def ratio_name(found: xr.Dataset) -> str:
 
 def verdict(found: xr.Dataset) -> str:
     names, order, baseline = found.estimator.values.tolist(), rivals(found), found.attrs["baseline"]
-    loses, ratios = by_design(found, "loses").any(axis=0), at_worst(found, "worst_ratio")
+    loses, ratios = np.asarray(by_design(found, "loses").any(axis=0)), at_worst(found, "worst_ratio")
     losers = [i for i in order if loses[i]]
     sentences = []
     if losers:
@@ -102,10 +102,12 @@ def verdict(found: xr.Dataset) -> str:
             f"Worse than {baseline} somewhere, by over {STANDARD_ERRORS} standard errors: {len(losers):,} of "
             f"{counted(len(order), 'estimator')}, and {names[losers[-1]]} by up to {worst}."
         )
-    if safe := [names[i] for i in order if not loses[i] and not np.isnan(ratios[i])]:
+    is_doubtful = np.isnan(ratios) | (at_worst(found, "heavy_tail") & (ratios > 1))
+    is_doubtful |= by_design(found, "k_negative").any(axis=0) | by_design(found, "own_failures").any(axis=0)
+    if safe := [names[i] for i in order if not loses[i] and not is_doubtful[i]]:
         sentences.append(f"Never found to be worse than {baseline}: {some(safe, most=20)}.")
-    if unknown_ratio := [names[i] for i in order if np.isnan(ratios[i])]:
-        sentences.append(f"With no ratio at any point: {some(unknown_ratio)}.")
+    if undecided := [names[i] for i in order if not loses[i] and is_doubtful[i]]:
+        sentences.append(f"Undecided, through a heavy tail, a negative k or failures: {some(undecided, most=20)}.")
     return " ".join(sentences)
 
 
@@ -135,6 +137,7 @@ def table_of(found: xr.Dataset, format: str, digits: Digits | None = None, top: 
     )
     varying = {name: values for name, values in (places | {"beta along": direction}).items() if name not in held}
     flags = {name: at_worst(found, name) for name in _MARKS}
+    flags |= {name: np.asarray(by_design(found, name).any(axis=0)) for name in ("k_negative", "own_failures")}
     regret = np.fmax.reduce(by_design(found, "regret"), axis=0)
     is_tried = ~np.isnan(by_design(found, "highest_ratio"))
     wins, signals = (by_design(found, "beats_baseline") | ~is_tried).all(axis=0), found.signal_to_noise.values

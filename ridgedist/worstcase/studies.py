@@ -191,7 +191,7 @@ def _varied(resolved: Resolved, weights: tuple[float, ...], sigma2: float) -> Re
     for key in ("error_variance", "x_scale"):
         if "sigma2" in (formula := getattr(resolved.model, key)).inputs:
             held[key] = substituted(formula, {_SIGMA2: number(sigma2)})
-            settings[key] = re.sub(r"\bsigma2\b", label(sigma2), settings[key])
+            settings[key] = re.sub(r"\bsigma2\b", label(sigma2), str(settings[key]))
     model = structs.replace(resolved.model, coefficients=Eigenvectors(weights), signal_to_noise=_SIGMA2, **held)
     return resolved._replace(model=model, settings=settings)
 

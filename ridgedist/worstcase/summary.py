@@ -30,8 +30,8 @@ _LONG_NAMES = {
     "worst_sigma2": "sigma2 at the worst point",
     "still_rising": "the worst point has the greatest signal that was tried",
     "heavy_tail": "at the worst point, its loss or the baseline's has a heavy tail",
-    "k_negative": "at the worst point, its k was negative in some replications",
-    "own_failures": "at the worst point, it failed in some replications that have a base fit",
+    "k_negative": "at some point, its k was negative in some replications",
+    "own_failures": "at some point, it failed in some replications that have a base fit",
     "no_base_fit": "at the worst point, some replications have no base fit",
     "regret": "criterion over that of the best fixed k, where the search found that largest, on fresh draws",
     "regret_direction": "direction of beta at the point of greatest regret",
@@ -95,8 +95,17 @@ class Surface:
         with np.errstate(all="ignore"):
             own, others = (self.of(f"{name}_se", each) / self.of(name, each) for each in (self.names, baseline))
             error = self.ratio * np.hypot(own, others)
-        error[:, :, self.names.index(*baseline)] = 0
+        error[:, :, self.names.index(baseline[0])] = 0
         return np.where(np.isnan(self.of("ratio_se")), error, self.of("ratio_se")) if name == "mse" else error
+
+    @cached_property
+    def lower_bound(self) -> np.ndarray:
+        """Of the ratio. The search goes by this, so that one wild replication cannot lead it from a true peak."""
+        return self.ratio - 2 * np.nan_to_num(self.ratio_se)
+
+    @cached_property
+    def own_failures(self) -> np.ndarray:
+        return self.of("failed") > self.no_base_fit
 
 
 def _peak(values: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -111,7 +120,7 @@ def worst_points(searched: Surface) -> set[CellKey]:
     designs = list(product(*factors))
     return {
         (searched.variants[model][variant].name, *designs[design], signals[signal])
-        for values in (searched.ratio, searched.regret)
+        for values in (searched.lower_bound, searched.regret)
         for model, design, _, variant, signal in zip(*map(np.ravel, _peak(values)), strict=True)
     }
 
@@ -121,7 +130,7 @@ def summarise(searched: Surface, confirmed: Surface) -> xr.Dataset:
     signals = np.array(grid["sigma2"])
     directions = np.array([[variant.direction for variant in own] for own in searched.variants])
     sigma2 = np.array([[variant.sigma2 for variant in own] for own in searched.variants])
-    worst, most_regret = _peak(searched.ratio), _peak(searched.regret)
+    worst, most_regret = _peak(searched.lower_bound), _peak(searched.regret)
     (model, *_, variant, signal), (*_, regret_variant, regret_signal) = worst, most_regret
     ratio, error, regret = confirmed.ratio[worst], confirmed.ratio_se[worst], confirmed.regret[most_regret]
     is_found = ~np.isnan(searched.ratio[worst])
@@ -130,7 +139,7 @@ def summarise(searched: Surface, confirmed: Surface) -> xr.Dataset:
     loses = ratio > 1 + ROUNDING + STANDARD_ERRORS * np.nan_to_num(error)
     heavy = confirmed.of("heavy_tail") | confirmed.of("heavy_tail", [study.baseline])
     wins = searched.ratio < 1 - ROUNDING - STANDARD_ERRORS * np.nan_to_num(searched.ratio_se)
-    wins &= searched.of("failed") <= searched.no_base_fit
+    wins &= ~searched.own_failures
     if searched.criterion == "mse":
         wins &= searched.of("k_negative") == 0  # its MSE is then infinite, however calm the sample looks
     found = {
@@ -142,8 +151,8 @@ def summarise(searched: Surface, confirmed: Surface) -> xr.Dataset:
         "worst_sigma2": np.where(is_found, sigma2[model, variant], np.nan),
         "still_rising": loses & (signals[signal] == strongest),
         "heavy_tail": heavy[worst] & np.isfinite(ratio) & (searched.criterion == "mse"),
-        "k_negative": confirmed.of("k_negative")[worst] > 0,
-        "own_failures": (confirmed.of("failed") > confirmed.no_base_fit)[worst],
+        "k_negative": (searched.of("k_negative") + confirmed.of("k_negative")).any(axis=(3, 4)),
+        "own_failures": (searched.own_failures | confirmed.own_failures).any(axis=(3, 4)),
         "no_base_fit": confirmed.no_base_fit[worst] > 0,
         "regret": regret,
         "regret_direction": np.where(np.isnan(regret), "", directions[model, regret_variant]),

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import tomli_w
 
+from ridgedist.estimators.catalogue import entries
 from tests.benchmarks import scaling
 from tests.benchmarks.simulation import EXPERIMENTS, paper, shipped, study
 from tests.benchmarks.timing import Wall, user_environment
@@ -40,6 +41,12 @@ def python(folder, *arguments, **variables):
         subprocess.run([sys.executable, *arguments], cwd=here, env=environment, check=True, capture_output=True)
 
 
+def twenty_rules():
+    names = [each.name for each in entries(8) if not each.oracle and "search" not in each.inputs][:20]
+    grid = {"n": [20, 50, 100], "rho": [0.8, 0.9, 0.99], "sigma2": 1}
+    return {"seed": 1, "estimators": names, "grid": grid, "models": {"eight": {"p": 8}}}
+
+
 def cases(quick=False):
     with tempfile.TemporaryDirectory() as folder:
 
@@ -52,6 +59,12 @@ def cases(quick=False):
         yield "check, the first paper", timed("-m", "ridgedist", "check", EXPERIMENTS / "iguernane2016.toml")
         yield "roozbeh", timed("-m", "ridgedist", "roozbeh")
         file = Path(folder, "study.toml")
+        file.write_text(
+            tomli_w.dumps(
+                twenty_rules() | ({"grid": {"n": 20, "rho": 0.9, "sigma2": 1}, "replications": 32} if quick else {})
+            )
+        )
+        yield "worst-case, 20 rules at p = 8, 9 pairs of n and rho", timed("-m", "ridgedist", "worst-case", file)
         for name, experiment in {"the first paper": paper(), "one cell of 1,000": study(1000)}.items():
             file.write_text(tomli_w.dumps(experiment | ({"replications": 32} if quick else {})))
             yield f"run, {name}", timed("-m", "ridgedist.run", file), "a NumPy script", timed("-c", NUMPY, file)

@@ -117,6 +117,10 @@ def cases(quick=False):
                 yield "lines plot, 8 panels", ours, "xarray's facets", partial(xarray_plot, results)
             label = f"{128 * times:,} cells"
             yield f"the table command, {label}", command("table", store)
+            yield (
+                f"a long LaTeX table with another baseline, {label}",
+                partial(report.table, store, "latex", baseline="HKB", long=True),
+            )
             yield f"the report command, {label}", command("report", store, "-o", Path(folder, "report.html"))
             if not quick:
                 yield f"the plot command, {label}", command("plot", store, "-o", Path(folder, "plot.pdf"))

@@ -27,7 +27,7 @@ def findings(results):
 def test_findings():
     assert findings(by_hand())[:3] == [
         "B has the lowest mean rank, 1.75 among 3 estimators. It is the best, or tied with the best, in 3 of 4 cells.",
-        "A has the mildest worst case: at most 4.00 times the best MSE.",
+        "A falls least behind: at most 4.00 times the best MSE of a cell.",
         "In the 3 cells where both are compared, the MSE of B is from 0.25 to 1.02 times that of A, "
         "with a median of 0.4.",
     ]
@@ -35,14 +35,14 @@ def test_findings():
 
 def test_no_leader_is_named_among_equals():
     assert findings(by_hand().sel(n=20))[:2] == [
-        "This report is on a part of the study. The methods describe the whole.",
+        "These findings are on a part of the study.",
         "The study cannot tell 2 estimators apart, as each is the best or tied in every cell: A, B.",
     ]
 
 
 def test_the_papers_report(paper):
     page = html(paper)
-    assert re.findall(r'<h2 id="(\w+)"', page) == ["findings", "plots", "tables", "estimators", "methods"]
+    assert re.findall(r'<h2 id="(\w+)"', page) == ["findings", "plots", "tables", "estimators", "audit", "methods"]
     assert page.count("<img") == 5 and page.count("<article>") == 6
     assert all(target.startswith(("data:", "#")) for target in re.findall(r'(?:src|href)="([^"]*)', page))
     for fact in ("seed was 2016", "9,000 replications", f"numpy {np.__version__}", "n = 10, 20, 70, 150", "n - p - 1"):

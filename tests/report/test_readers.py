@@ -1,5 +1,6 @@
 """The outputs in the programs that read them: pdflatex and Chromium."""
 
+import re
 import subprocess
 
 import pytest
@@ -15,13 +16,14 @@ from tests.report.made import EXPERIMENTS, HOSTILE, by_hand
 pytestmark = pytest.mark.system
 
 
-def typeset(body, folder):
+def typeset(body, folder, packages="booktabs"):
     """The log, which must show no error, no lost character and nothing that runs off the page."""
-    source = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}" + "\n\\end{document}\n"
+    source = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{body}" + "\n\\end{document}\n"
     (folder / "t.tex").write_text(source, encoding="ascii")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "t.tex"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120, check=False)
-    assert result.returncode == 0, result.stdout[-2000:]
+    for _ in range(2 if "longtable" in packages else 1):  # it finds its widths in the first pass
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120, check=False)
+        assert result.returncode == 0, result.stdout[-2000:]
     log = (folder / "t.log").read_text(errors="replace")
     assert [fault for fault in ("Overfull", "Missing character", "Float too large") if fault in log] == []
     assert (folder / "t.pdf").read_bytes().startswith(b"%PDF")
@@ -32,6 +34,24 @@ def test_tables_compile(name, request, tmp_path):
     store = request.getfixturevalue(name)
     choices = [{}, {"measure": "ratio"}, {"measure": "k_mean"}, {"summary": True}]
     typeset("\n\\clearpage\n".join(table(store, "latex", **options) for options in choices), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["paper", "catalogue", "troubled", "swept"])
+def test_a_long_table_compiles_under_one_number(name, request, tmp_path):
+    store = request.getfixturevalue(name)
+    first = table(store, "latex", caption="50% of a_b", label="tab:one", long=True)
+    second = table(store, "latex", label="tab:two", long=True, decimals=2, errors=False, baseline="OLS")
+    typeset(f"{first}\n{second}", tmp_path, "booktabs,longtable")
+    assert re.findall(r"newlabel\{(tab:\w+)\}\{\{(\d+)", (tmp_path / "t.aux").read_text()) == [
+        ("tab:one", "1"),
+        ("tab:two", "2"),
+    ]
+
+
+def test_a_worst_case_compiles(tmp_path):
+    study = {"replications": 100, "estimators": ["OLS", "HK", "GM", "Roozbeh_bound", "MI1", "two_parameter", "KM4"]}
+    study |= {"grid": {"n": [20, 100], "rho": [0.8, 0.99], "sigma2": [1, 5]}, "models": {"m": {"p": 3}}}
+    typeset(table(ridgedist.worst_case(study), "latex"), tmp_path)
 
 
 def test_gaps_and_odd_names_compile(paper, tmp_path):

@@ -243,7 +243,10 @@ def test_every_way_of_giving_results_gives_the_same_table(paper):
 @pytest.mark.parametrize("name", ["paper", "catalogue", "troubled", "swept", "lone"])
 def test_a_run_ends_with_a_screenful(name, request):
     text = after_run(ridgedist.load(request.getfixturevalue(name)), "my study.zarr")
-    assert len(text[max(0, text.find("Ranking over")) :].splitlines()) <= 24
+    is_large = name in ("paper", "catalogue")
+    assert len(text.splitlines()) <= (30 if is_large else 60)
+    assert ("(standard error)" not in text) == ("has the lowest mean rank" in text) == is_large
+    assert ("ridgedist table 'my study.zarr'" in text) == is_large
     assert "Next: ridgedist report 'my study.zarr'" in text
 
 

@@ -31,9 +31,13 @@ def worst_figure(found: xr.Dataset) -> Figure:
         raise InputError("there is nothing to plot: no estimator has a finite worst ratio")
     own = [i for i in order if names[i] in study["define"]][:_MOST_OWN]
     styles = looks(study, names)
-    named = sorted(list(dict.fromkeys([*own, order[-1], *order]))[: len(COLOURS) - 1], key=order.index)
+    others = [i for i in order if i not in own]
+    spread = np.linspace(0, len(others) - 1, min(len(others), len(COLOURS) - 1 - len(own))).round().astype(int)
+    named = sorted({*own, *(others[place] for place in spread)}, key=order.index)  # from the mildest to the worst
     shown = Cast({i: styles[i] for i in named}, [i for i in order if i not in named], [], [])
-    dotted = order if len(order) <= _MOST_DOTS else [i for i in order if i in {*order[: _MOST_DOTS - 4], *named}]
+    dotted = (
+        order if len(order) <= _MOST_DOTS else [i for i in order if i in {*order[: _MOST_DOTS - len(COLOURS)], *named}]
+    )
 
     rows = 0.4 + len(dotted) * (0.2 if len(dotted) < 20 else 0.105)
     figure = new_figure(WIDTH, 3.6 + rows)
@@ -92,5 +96,5 @@ def _draw_dots(axes: Axes, found: xr.Dataset, order: list[int], shown: Cast) -> 
     axes.grid(axis="y", color="#ececec", linewidth=0.5)
     axes.hlines(rows, (ratios - half)[order], (ratios + half)[order], color="#555555")
     for row, i in enumerate(order):
-        style = shown.looks.get(i, _GREY) | {"linestyle": "none"}
+        style: dict[str, Any] = shown.looks.get(i, _GREY) | {"linestyle": "none"}
         axes.plot(ratios[i], row, **style, markerfacecolor="white" if doubtful[i] else style["color"])

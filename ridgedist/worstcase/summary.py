@@ -101,11 +101,16 @@ class Surface:
     @cached_property
     def lower_bound(self) -> np.ndarray:
         """Of the ratio. The search goes by this, so that one wild replication cannot lead it from a true peak."""
-        return self.ratio - 2 * np.nan_to_num(self.ratio_se)
+        return self.ratio - 2 * _or_zero(self.ratio_se)
 
     @cached_property
     def own_failures(self) -> np.ndarray:
         return self.of("failed") > self.no_base_fit
+
+
+def _or_zero(errors: np.ndarray) -> np.ndarray:
+    """A ratio that is 0 or infinite by theory has no error."""
+    return np.where(np.isnan(errors), 0, errors)
 
 
 def _peak(values: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -136,9 +141,9 @@ def summarise(searched: Surface, confirmed: Surface) -> xr.Dataset:
     is_found = ~np.isnan(searched.ratio[worst])
     is_counted = ~np.isnan(searched.ratio)
     strongest = np.where(is_counted.any(axis=3), signals, 0).max(axis=-1)
-    loses = ratio > 1 + ROUNDING + STANDARD_ERRORS * np.nan_to_num(error)
+    loses = ratio > 1 + ROUNDING + STANDARD_ERRORS * _or_zero(error)
     heavy = confirmed.of("heavy_tail") | confirmed.of("heavy_tail", [study.baseline])
-    wins = searched.ratio < 1 - ROUNDING - STANDARD_ERRORS * np.nan_to_num(searched.ratio_se)
+    wins = searched.ratio < 1 - ROUNDING - STANDARD_ERRORS * _or_zero(searched.ratio_se)
     wins &= ~searched.own_failures
     if searched.criterion == "mse":
         wins &= searched.of("k_negative") == 0  # its MSE is then infinite, however calm the sample looks

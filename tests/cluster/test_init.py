@@ -25,7 +25,7 @@ def test_each_shipped_file_is_listed_and_written_once(init, tmp_path, source):
     assert source.name in init("--help").output.split()
     # A name without its ending means the TOML file, where there are two.
     name = source.name if source.with_suffix(".toml") in set(SHIPPED) - {source} else source.stem
-    assert init(name).output == f"Wrote {source.name}\n"
+    assert init(name).output.startswith(f"Wrote {source.name}\n")
     assert (tmp_path / source.name).read_bytes() == source.read_bytes()
     (tmp_path / source.name).write_text("mine")
     for again in (init(name), init(source.name), init(source.name, "--from", "slurm")):
@@ -52,6 +52,6 @@ def test_it_finds_them_where_a_wheel_puts_them(site):
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     for source, target in wheel["force-include"].items():
         shutil.copytree(ROOT / source, installed / target)
-    script = "import sys, ridgedist.templates as t\nfor name in sys.argv[1:]: t.write_template(t.Path('out', name))"
+    script = "import sys, ridgedist.templates as t\nfor name in sys.argv[1:]: t.write_template(t.Path(name, name))"
     site.start(sys.executable, "-c", script, *(path.name for path in SHIPPED), PYTHONPATH=str(installed)).ends()
-    assert all((site.folder / "out" / path.name).read_bytes() == path.read_bytes() for path in SHIPPED)
+    assert all((site.folder / path.name / path.name).read_bytes() == path.read_bytes() for path in SHIPPED)

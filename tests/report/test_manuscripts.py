@@ -122,7 +122,7 @@ def test_the_report_names_unconfirmed_formulas_and_the_audits_findings():
 
 
 def test_notebooks_show_html(troubled):
-    for shown in (table(troubled), table(troubled, summary=True), findings(troubled)):
+    for shown in (table(troubled), table(troubled, summary=True), findings(troubled, estimators=["OLS", "<b>"])):
         assert "&lt;b&gt;" in shown._repr_html_() and "<b>" in shown
         assert pickle.loads(pickle.dumps(shown)) == shown
     assert "<table>" in table(troubled)._repr_html_()

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ridgedist.execution.simulate import simulate as simulate
     from ridgedist.experiment.load import Experiment as Experiment
     from ridgedist.fitting.fit import fit as fit
+    from ridgedist.fitting.regressor import RidgeClassifier as RidgeClassifier
     from ridgedist.fitting.regressor import RidgeRegressor as RidgeRegressor
     from ridgedist.report.check import check as check
     from ridgedist.results.store import load as load
@@ -20,6 +21,7 @@ __version__ = "0.2.0"
 # Imported on first use, because a short run is mostly start-up.
 _HOMES = {
     "Experiment": "experiment.load",
+    "RidgeClassifier": "fitting.regressor",
     "RidgeRegressor": "fitting.regressor",
     "check": "report.check",
     "fit": "fitting.fit",

@@ -15,13 +15,26 @@ _FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
 @click.option("--exclude", multiple=True, metavar="A,B", help="Columns to leave out, such as an ID.")
 @click.option("--factors", multiple=True, metavar="A,B", help="Columns to code as dummies.")
 @click.option("--weights", metavar="COLUMN", help="Case weights, as in weighted least squares.")
-@click.option("--estimators", multiple=True, metavar="A,B", help="Names, or all.  [default: OLS,HKB,LW,GCV]")
+@click.option(
+    "--family",
+    default="normal",
+    show_default=True,
+    metavar="NAME",
+    help="Or logistic, poisson, negative-binomial, gamma, inverse-gaussian, beta, or a TOML file with your own.",
+)
+@click.option("--link", metavar="NAME", help="Such as probit or inverse.  [default: the family's]")
+@click.option(
+    "--estimators",
+    multiple=True,
+    metavar="A,B",
+    help="Names, or all. RULE@FIT, as in HKB@huber, shrinks another base fit.  [default: OLS,HKB,LW,GCV]",
+)
 @click.option(
     "--define",
     multiple=True,
     metavar="NAME=K",
     help="Your own rule: a number, a [list] or a formula. NAME.KEY=VALUE sets another key, such as shrink. "
-    "STUDY.toml takes that file's rules.",
+    "STUDY.toml takes that file's rules and base fits.",
 )
 @click.option(
     "--scale",
@@ -39,6 +52,13 @@ _FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
     "--folds",
     metavar="N",
     help="Of the cross-validation: a number, loo, or 0 for none.  [default: loo if that is quick, else 10]",
+)
+@click.option(
+    "--test",
+    type=click.Choice(["sandwich", "halawa", "cule"]),
+    default="sandwich",
+    show_default=True,
+    help="Where standard errors and p values take the error variance from.",
 )
 @click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value, and count them.")
 @click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the first with numbers]")
@@ -65,16 +85,18 @@ def command(file: Path, response: str, format: str | None, out: Path | None, **g
       ridgedist fit hald.csv --response y --estimators OLS,HKB --trace trace.pdf
       ridgedist fit hald.csv --response y --define 'mine=2*HKB' --define ridge=0.01
       ridgedist fit hald.csv --response y --experiment mine.toml
+      ridgedist fit mine.csv --response y --family poisson
 
     --define and --restrict may be repeated. `ridgedist estimators` lists the catalogue.
     """
-    from ridgedist.errors import InputError, at
+    from ridgedist.errors import InputError, at, some
     from ridgedist.fitting import options
+    from ridgedist.fitting.choices import choose_family, is_binary
     from ridgedist.fitting.data import from_table, make_data
-    from ridgedist.fitting.fit import DEFAULT_ESTIMATORS, fit_data
+    from ridgedist.fitting.fit import fit_data
     from ridgedist.fitting.prediction import predict_table
     from ridgedist.fitting.regression import Convention
-    from ridgedist.fitting.study import write_experiment
+    from ridgedist.fitting.study import Written, write_experiment
     from ridgedist.report.files import write
     from ridgedist.report.fits import fit_table, flagged, prediction_table
     from ridgedist.report.tables.table import FORMAT_OF_ENDING
@@ -85,19 +107,21 @@ def command(file: Path, response: str, format: str | None, out: Path | None, **g
     for source in (file, given["predict"]):
         if out and source and out.expanduser().exists() and source.exists() and out.expanduser().samefile(source):
             raise InputError(f"--out would overwrite the data in {source}. Give another file")
-    estimators = options.names(given["estimators"]) or DEFAULT_ESTIMATORS
-    define = options.definitions(given["define"])
+    estimators = options.names(given["estimators"]) or None
+    define, fits = options.definitions(given["define"]), options.base_fits(given["define"])
+    written_family, own_link = options.family(given["family"])
+    family = choose_family(written_family, given["link"] or own_link)
     difference, restriction = options.value(given["difference"]), options.restriction(given["restrict"])
-    convention = Convention(given["scale"], given["intercept"], given["df"], difference, restriction)
+    convention = Convention(given["scale"], given["intercept"], given["df"], difference, restriction, family)
     rows = options.row_numbers(given["rows"])
     table = read_table(file, given["sheet"], given["decimal"], header=given["header"], rows=rows, expected=[response])
     roles = {"y": response} | {role: given[role] for role in ("u", "weights") if given[role]}
     predictors, excluded, factors = (options.names(given[key], table) for key in ("predictors", "exclude", "factors"))
-    columns = from_table(table, roles, predictors, excluded, factors, given["drop_missing"])
+    columns = from_table(table, roles, predictors, excluded, factors, given["drop_missing"], is_binary(family))
     folds = 0 if given["predict"] else options.value(given["folds"])
     with at(file):
         data = make_data(columns, given["drop_missing"], convention.has_level)
-        fit = fit_data(data, convention, estimators, define, folds)
+        fit = fit_data(data, convention, estimators, define, fits, folds, given["test"])
     if given["predict"]:
         new = read_table(given["predict"], decimal=given["decimal"], expected=columns.predictors[:100])
         output = prediction_table(fit, predict_table(fit, new), format)
@@ -107,7 +131,10 @@ def command(file: Path, response: str, format: str | None, out: Path | None, **g
     notes = options.convention_notes(given["define"], convention)
     if given["drop_missing"]:
         notes.append(f"Rows dropped for missing values: {data.dropped}")
-    notes += [f"{name} gives no ordinary fit: {status}" for name, status in flagged(fit).items()]
+    causes = flagged(fit)
+    for status in dict.fromkeys(causes.values()):
+        names = [name for name in causes if causes[name] == status]
+        notes.append(f"{some(names)} {'give' if names[1:] else 'gives'} no ordinary fit: {status}")
     if given["trace"] or given["smooth_plot"]:
         from ridgedist.report import fit_plots
         from ridgedist.report.plots import figures
@@ -117,7 +144,8 @@ def command(file: Path, response: str, format: str | None, out: Path | None, **g
                 figures.save(plot(fit), given[key])
                 notes.append(f"Wrote {given[key]}")
     if path := given["experiment"]:
-        design = write_experiment(path, data, convention, estimators, define, given["truth"])
+        written = Written(estimators, define, fits, written_family)
+        design = write_experiment(path, data, convention, written, given["truth"])
         notes.append(f"Wrote {path} and {design}. Compare the rules with: ridgedist run {path}")
     if out:
         write(out, output + "\n")

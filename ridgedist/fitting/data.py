@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ridgedist.errors import InputError, unknown
-from ridgedist.fitting.factors import Coding, as_factor
+from ridgedist.errors import InputError, at, unknown
+from ridgedist.fitting.factors import Coding, as_factor, zeros_and_ones
 from ridgedist.tabular import Table
 from ridgedist.tabular.cells import MISSING
 
-MAX_PREDICTORS = 5000
+MAX_PREDICTORS = 200_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Data:
     dropped: int = 0
     weights: np.ndarray | None = None  # positive
     coding: Coding | None = None  # if there are factors
+    labels: tuple[str, ...] = ()  # of y = 0 and y = 1, if the response was given as labels
 
     def take(self, rows: np.ndarray) -> Self:
         u, weights = (None if each is None else each[rows] for each in (self.u, self.weights))
@@ -47,11 +49,19 @@ class Given:
     factors: dict[str, pd.Categorical]
     others: dict[str, tuple[str, np.ndarray]]  # the name and the values of "y", and of any "u" and "weights"
     rows: Sequence[Any]  # their names in messages
+    labels: tuple[str, ...] = ()
 
 
 def from_arrays(
-    x: Any, y: Any, u: Any = None, weights: Any = None, factors: Sequence[str] = (), drop_missing: bool = False
+    x: Any,
+    y: Any,
+    u: Any = None,
+    weights: Any = None,
+    factors: Sequence[str] = (),
+    drop_missing: bool = False,
+    may_be_labels: bool = False,
 ) -> Given:
+    y, levels = _coded_response(y) if may_be_labels else (y, ())
     others = {"y": y} | {role: each for role, each in (("u", u), ("weights", weights)) if each is not None}
     numbers, coded, names = predictor_arrays(x, factors, drop_missing)
     read = {role: columns(values, role, drop_missing) for role, values in others.items()}
@@ -68,7 +78,20 @@ def from_arrays(
             "Align them, or pass arrays to match rows by position"
         )
     named = {role: (labels[0], values[:, 0]) for role, (values, labels) in read.items()}
-    return Given(names, numbers, coded, named, indexes[0] if indexes else range(len(numbers)))
+    return Given(names, numbers, coded, named, indexes[0] if indexes else range(len(numbers)), levels)
+
+
+def _coded_response(y: Any) -> tuple[Any, tuple[str, ...]]:
+    """Two labels as 0 and 1, and the labels. Numbers, True and False stay as they are."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    if np.ndim(y) != 1:
+        return y, ()
+    series = y if isinstance(y, pd.Series) else pd.Series(y)
+    if pd.api.types.infer_dtype(series) not in ("string", "categorical"):
+        return y, ()
+    values, labels = zeros_and_ones(as_factor(series), "y" if series.name is None else str(series.name))
+    return pd.Series(values, series.index, name=series.name) if series is y else values, labels
 
 
 def predictor_arrays(
@@ -97,6 +120,7 @@ def from_table(
     excluded: Sequence[str] = (),
     factors: Sequence[str] = (),
     drop_missing: bool = False,
+    may_be_labels: bool = False,
 ) -> Given:
     """`others` names the columns of "y", "u" and "weights". With no `predictors`, all the rest are predictors."""
     others = {role: table.column(name) for role, name in others.items()}
@@ -108,10 +132,25 @@ def from_table(
     for name in {name for name in taken if (names + taken).count(name) > 1}:
         raise InputError(f"{table.path}: column {name!r} can be only one of response, predictor, u and weights")
     numeric = [name for name in names if name not in factors]
-    values = table.numbers(numeric + taken, drop_missing)
-    named = {role: (name, values[:, len(numeric) + j]) for j, (role, name) in enumerate(others.items())}
+    named: dict[str, tuple[str, np.ndarray]] = {}
+    labels: tuple[str, ...] = ()
+    if may_be_labels and _holds_words(table, others["y"]):
+        response = others.pop("y")
+        with at(table.path):
+            y, labels = zeros_and_ones(table_factor(table, response), response)
+            for row in [] if drop_missing else table.rows[np.isnan(y)].tolist():
+                raise InputError(f"column {response!r}, row {row}: the value is missing. Fill it in, or drop the row")
+        named["y"] = response, y
+    values = table.numbers([*numeric, *others.values()], drop_missing)
+    named |= {role: (name, values[:, len(numeric) + j]) for j, (role, name) in enumerate(others.items())}
     coded = {name: table_factor(table, name) for name in names if name in factors}
-    return Given(tuple(names), values[:, : len(numeric)], coded, named, table.rows.tolist())
+    return Given(tuple(names), values[:, : len(numeric)], coded, named, table.rows.tolist(), labels)
+
+
+def _holds_words(table: Table, name: str) -> bool:
+    """Whether no cell is a number. One stray word among numbers is a mistake, and no label."""
+    cells = pd.Series(table.text(name)).str.replace(",", ".")
+    return bool(pd.to_numeric(cells, errors="coerce").isna().all())
 
 
 def table_factor(table: Table, name: str) -> pd.Categorical:
@@ -153,7 +192,8 @@ def make_data(given: Given, drop_missing: bool = False, has_level: bool = True) 
         x = coding.apply(x, factors, pd.Index(given.rows)[keep])
     kept = {role: column[keep] for role, column in values.items()}
     response, u_name = given.others["y"][0], given.others["u"][0] if "u" in kept else "u"
-    return Data(x, kept["y"], kept.get("u"), names, response, u_name, int(missing.sum()), kept.get("weights"), coding)
+    dropped, weights = int(missing.sum()), kept.get("weights")
+    return Data(x, kept["y"], kept.get("u"), names, response, u_name, dropped, weights, coding, given.labels)
 
 
 def _check_distinct(names: Sequence[str]) -> None:
@@ -171,7 +211,7 @@ def columns(given: Any, role: str, allow_missing: bool = False) -> tuple[np.ndar
         values = given.to_numpy(float, na_value=np.nan) if plain else given.to_numpy(object)
     else:
         values, index = _array(given, role), None
-        names = tuple(f"x{j + 1}" for j in range(values.shape[1])) if role == "X" else (role,)
+        names = _numbered(values.shape[1]) if role == "X" else (role,)
         given = None
 
     def refuse(i: int, j: int, problem: str) -> InputError:
@@ -193,6 +233,9 @@ def columns(given: Any, role: str, allow_missing: bool = False) -> tuple[np.ndar
         advice = f"Convert them, leave them out, or code them as dummies with factors={list(causes)[:100]}"
         raise InputError("\n".join([*list(causes.values())[:100], advice if role == "X" else "Convert it to numbers"]))
     values = values.astype(float, copy=False)
+    with np.errstate(all="ignore"):
+        if np.isfinite(np.ones(len(values)) @ values).all():  # far quicker than a look at each
+            return values, names
     bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
     if bad.any():
         i, j = divmod(int(bad.argmax()), values.shape[1])
@@ -200,6 +243,11 @@ def columns(given: Any, role: str, allow_missing: bool = False) -> tuple[np.ndar
             raise refuse(i, j, "the value is infinite. Correct it, or leave the row out")
         raise refuse(i, j, "the value is missing. Fill it in, or leave the row out (fit takes drop_missing)")
     return values, names
+
+
+@lru_cache(maxsize=4)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple([f"x{j}" for j in range(1, count + 1)])
 
 
 def _array(given: Any, role: str) -> np.ndarray:

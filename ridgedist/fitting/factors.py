@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ridgedist.errors import InputError, at, unknown
+from ridgedist.errors import InputError, at, some, unknown
 
 MAX_LEVELS = 1000
 
@@ -24,6 +24,21 @@ def as_factor(values: Any) -> pd.Categorical:
     names = pd.Index([name(level) for level in found.categories], object)
     levels = names.unique()
     return pd.Categorical.from_codes(np.append(levels.get_indexer(names), -1)[found.codes], levels)
+
+
+def zeros_and_ones(response: pd.Categorical, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A binary response as numbers, and the labels of 0 and 1. As in R, the second level is 1."""
+    response = response.remove_unused_categories()
+    labels = response.categories.tolist()
+    for pair in (("false", "true"), ("f", "t"), ("no", "yes")):
+        if labels and {label.lower() for label in labels} <= set(pair):
+            values = np.array([*(label.lower() == pair[1] for label in labels), np.nan])
+            spelt = {label.lower(): label for label in labels}
+            return values[response.codes], tuple(spelt.get(word, word) for word in pair)
+    if len(labels) != 2:
+        listed = some(list(map(repr, labels)))
+        raise InputError(f"column {name!r}: a binary response needs two labels, and it has {len(labels):,}: {listed}")
+    return np.array([0, 1, np.nan])[response.codes], tuple(labels)
 
 
 @dataclass(frozen=True)

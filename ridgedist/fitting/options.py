@@ -49,13 +49,45 @@ def definitions(texts: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 def _study_definitions(path: Path) -> dict[str, dict[str, Any]]:
     with at(path):
-        if not (written := table(read_toml(path).get("define", {}))):
-            raise InputError("it has no [define.NAME] table")
-    tables = {name: keys if isinstance(keys, dict) else {"k": keys} for name, keys in written.items()}
-    for keys in tables.values():
-        if isinstance(function := keys.get("function"), str) and ".py:" in function:
-            keys["function"] = str(path.parent / function)
+        study = read_toml(path)
+        if not (written := table(study.get("define", {}))) and "fits" not in study:
+            raise InputError("it has no [define.NAME] or [fits.NAME] table")
+    return {
+        name: with_paths(keys if isinstance(keys, dict) else {"k": keys}, path.parent) for name, keys in written.items()
+    }
+
+
+def base_fits(texts: Sequence[str]) -> dict[str, Any]:
+    """The `[fits.NAME]` tables of the studies among the definitions."""
+    tables: dict[str, Any] = {}
+    for path in map(Path, filter(_is_study, texts)):
+        with at(path), at("fits"):
+            tables |= {
+                name: with_paths(keys, path.parent) for name, keys in table(read_toml(path).get("fits", {})).items()
+            }
     return tables
+
+
+def family(text: str) -> tuple[str | dict[str, Any], str | None]:
+    """A family's name, or the family and the link in a TOML file: its `[family]`, or that of a study's models."""
+    if not _is_study(text):
+        return text, None
+    path = Path(text)
+    with at(path):
+        study = read_toml(path)
+        holders = [study] if "family" in study else map(table, table(study.get("models", {})).values())
+        found = [(each["family"], each.get("link")) for each in holders if "family" in each]
+        if not found or any(each != found[0] for each in found):
+            raise InputError("it must have a [family] table, or models that all have the same family and link")
+    return with_paths(found[0][0], path.parent), found[0][1]
+
+
+def with_paths(keys: Any, folder: Path) -> Any:
+    """A table whose Python files are named from `folder`, so that it can be used from any other."""
+    if not isinstance(keys, dict):
+        return keys
+    files = {key: keys[key] for key in ("function", "draw") if isinstance(keys.get(key), str) and ".py:" in keys[key]}
+    return keys | {key: str(folder / file) for key, file in files.items()}
 
 
 def convention_notes(texts: Sequence[str], convention: Convention) -> list[str]:

@@ -14,19 +14,38 @@ from ridgedist.fitting.factors import Coding
 from ridgedist.tabular import Table
 
 
-def predict(fit: xr.Dataset, X: Any, u: Any = None) -> xr.DataArray:
+def predict(fit: xr.Dataset, X: Any, u: Any = None, *, scale: str = "response") -> xr.DataArray:
     """Each estimator's prediction for each row of X, or NaN where its `status` is not "ok".
 
     A DataFrame's columns are found by name, and an array's by position. A fit with u needs u here too.
+    In a family, `scale` is "response" for the mean, or "link" for the linear predictor.
     """
+    if scale not in ("response", "link"):
+        raise unknown("scale", scale, ("response", "link"))
+    eta = _linear_predictor(fit, X, u)
+    return eta if scale == "link" else means(fit, eta)
+
+
+def means(fit: xr.Dataset, eta: xr.DataArray) -> xr.DataArray:
+    """Linear predictors on the scale of the response."""
+    link = fit.attrs.get("link", "identity")
+    if link == "identity":
+        return eta
+    from ridgedist.models.families import resolve_family
+
+    any_family = resolve_family({"score": "y - mu", "weight": 1}, link)  # the mean depends only on the link
+    return eta.copy(data=any_family.mean(eta.values))
+
+
+def _linear_predictor(fit: xr.Dataset, X: Any, u: Any) -> xr.DataArray:
     names, coding = _columns(fit)
     rows = X.index if isinstance(X, pd.DataFrame) else None
     if rows is not None:
         found = list(map(str, X.columns))
-        for name in names:
-            if name not in found:
-                raise unknown("column", name, found)
-        X = X.iloc[:, [j for name in names for j, own in enumerate(found) if own == name]]
+        places, absent = pd.Index(found).get_indexer_non_unique(pd.Index(names))
+        for j in absent.tolist():
+            raise unknown("column", names[j], found)
+        X = X.iloc[:, places]
     else:
         if np.ndim(X) == 1 and len(names) > 1:
             X = [X]
@@ -61,7 +80,7 @@ def _predict(fit: xr.Dataset, x: np.ndarray, u: Any, rows: pd.Index | None) -> x
 
 
 def predict_table(fit: xr.Dataset, table: Table) -> xr.DataArray:
-    """Predictions for the rows of a file that has the fit's columns, labelled by their row numbers."""
+    """Linear predictors for the rows of a file that has the fit's columns, labelled by their row numbers."""
     names, coding = _columns(fit)
     factors = {name: table_factor(table, name) for name in (coding.levels if coding else ())}
     x = table.numbers([name for name in names if name not in factors])

@@ -1,4 +1,4 @@
-"""Refit least squares and its rules in each fold: from the start, or by a shortcut that takes many folds at once."""
+"""Refit the rules in each fold: from the start, or for least squares by a shortcut that takes many folds at once."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -11,12 +11,14 @@ from ridgedist import spectrum, transforms
 from ridgedist.errors import InputError
 from ridgedist.estimators.definition import Estimator
 from ridgedist.estimators.press import WeightedRows
+from ridgedist.fits.kinds import LeastSquares
+from ridgedist.fitting.base_fits import BaseFits
 from ridgedist.fitting.data import Data
 from ridgedist.fitting.estimates import OK, apply_estimators, evaluate_estimators
-from ridgedist.fitting.reduction import SINGULAR, add_rows, given_df, reduce
-from ridgedist.fitting.regression import Convention, Regression, make_regression, spans
+from ridgedist.fitting.reduction import add_rows, given_df
+from ridgedist.fitting.regression import SINGULAR, Convention, Regression, spans
 from ridgedist.fitting.smooth import smooth_term
-from ridgedist.fitting.validation import DEFAULT_FOLDS, Predictor, make_folds, refit, score
+from ridgedist.fitting.validation import DEFAULT_FOLDS, Loss, Predictor, make_folds, refit, score
 from ridgedist.formula.evaluate import evaluator
 
 # Leave-one-out is quick up to this many rows, with the shortcut and without, and this many numbers in X.
@@ -25,11 +27,13 @@ _BATCH = 2**20  # numbers in the largest array of a batch of folds
 
 
 def refitted_errors(
-    regression: Regression, convention: Convention, estimators: Sequence[Estimator], count: int | str | None
+    fits: BaseFits, estimators: Sequence[Estimator], count: int | str | None, loss: Loss
 ) -> tuple[str, dict[str, np.ndarray]]:
     """The validation in words and its results, or else why there is none. `count` is the `folds` of `fit`."""
-    data = regression.data
-    has_shortcut = not regression.differenced and convention.restriction is None
+    regression, convention, data = fits.regression, fits.convention, fits.regression.data
+    is_regular = fits.linear.is_regular
+    has_shortcut = is_regular and not (regression.differenced or convention.restriction or convention.family)
+    has_shortcut = has_shortcut and all(fits.base_of(each) == LeastSquares() for each in estimators)
     if count == 0:
         return "it was turned off", {}
     if regression.differenced and data.u is None:
@@ -43,18 +47,22 @@ def refitted_errors(
     if has_shortcut:
         predictors = refit_in_batches(regression, convention, estimators, folds)
     else:
-        predictors = refit(partial(least_squares, convention, estimators), data, folds)
-    return score(data, folds, list(predictors))
+        predictors = refit(partial(from_the_start, convention, estimators, is_regular), data, folds)
+    return score(data, folds, list(predictors), loss)
 
 
-def least_squares(convention: Convention, estimators: Sequence[Estimator], data: Data) -> Predictor:
-    """The procedure that `fit` follows."""
-    reduction = reduce(make_regression(data, convention), convention.df)
-    estimates = apply_estimators(estimators, reduction)
+def from_the_start(
+    convention: Convention, estimators: Sequence[Estimator], must_be_regular: bool, data: Data
+) -> Predictor:
+    """The procedure that `fit` follows. Its predictions are on the scale of the link."""
+    fits = BaseFits(data, convention)
+    if must_be_regular and not fits.linear.is_regular:
+        raise InputError("these rows lack some direction that the whole X has")
+    estimates = apply_estimators(estimators, fits)
     linear = partial(_linear, estimates.coef, np.where(np.equal(estimates.status, OK), estimates.intercept, np.nan))
     if data.u is None:
         return linear
-    knots, curves, _ = smooth_term(reduction, estimates.coef)
+    knots, curves, _ = smooth_term(fits.principal(estimators)[1], estimates.coef)
 
     def predict(new: Data) -> np.ndarray:
         assert new.u is not None
@@ -70,7 +78,7 @@ def _linear(coef: np.ndarray, intercept: np.ndarray, new: Data) -> np.ndarray:
 def refit_in_batches(
     regression: Regression, convention: Convention, estimators: Sequence[Estimator], folds: Sequence[np.ndarray]
 ) -> Iterator[Predictor | None]:
-    """What `refit` gives for `least_squares`, in one pass over X. It allows no differencing or restriction.
+    """What `refit` gives for least squares, in one pass over X. It allows no differencing or restriction.
 
     Each fold's rows are reduced to a QR triangle once. The other folds' triangles then stand in for their rows.
     """

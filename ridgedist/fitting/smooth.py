@@ -2,19 +2,18 @@
 
 import numpy as np
 
+from ridgedist.fitting.base_spectrum import BaseSpectrum
 from ridgedist.fitting.data import Data
-from ridgedist.fitting.reduction import Reduction
 
 KNOTS = 200
 _DF_INFLATION = 1.4  # GCV counts each degree of freedom this much, since it tends to smooth too little
 
 
-def smooth_term(reduction: Reduction, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def smooth_term(base: BaseSpectrum, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The knots, f at each of them for each row of `coef`, and y less X times the unshrunk coefficients."""
-    regression = reduction.regression
-    unshrunk = (regression.space.origin + reduction.vectors @ reduction.alpha) / regression.x_scale
-    residuals = regression.data.y - regression.data.x @ unshrunk
-    return *smooth(regression.data, coef, residuals), residuals
+    data = base.regression.data
+    residuals = data.y - data.x @ base.coefficients(base.alpha)[0]
+    return *smooth(data, coef, residuals), residuals
 
 
 def smooth(data: Data, coef: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

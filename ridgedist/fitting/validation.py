@@ -46,7 +46,7 @@ def refit(procedure: Procedure, data: Data, folds: Sequence[np.ndarray]) -> Iter
 
 
 def score(
-    data: Data, folds: Sequence[np.ndarray], predictors: Sequence[Predictor | None], loss: Loss = squared_error
+    data: Data, folds: Sequence[np.ndarray], predictors: Sequence[Predictor | None], loss: Loss
 ) -> tuple[str, dict[str, np.ndarray]]:
     """The validation in words, and its results by their names in a fit. There are none if no fold has a fit.
 

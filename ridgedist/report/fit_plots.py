@@ -23,6 +23,9 @@ def trace_plot(fit: xr.Dataset) -> Figure:
     ks = dict(zip(fit.estimator.values.tolist(), fit.k.values.tolist(), strict=True))
     reasons = {name: "no single k" if np.isnan(k) else f"k = {k:g}" for name, k in ks.items() if not 0 < k < np.inf}
     reasons |= {name: "not ridge" for name, k in ks.items() if name not in reasons and not _is_on_trace(fit, name, k)}
+    for name, base in zip(ks, fit.base_fit.values.tolist(), strict=True):
+        if base != fit.attrs["base_fit"] and reasons.get(name) == "not ridge":
+            reasons[name] = "another base fit"
     reasons |= {name: status.partition(":")[0] for name, status in flagged(fit).items()}
     marked = sorted((k, name) for name, k in ks.items() if name not in reasons)
     if len(marked) > _MARKED:
@@ -45,7 +48,8 @@ def trace_plot(fit: xr.Dataset) -> Figure:
             f"{', '.join(label(name) for name in reasons if reasons[name] == reason)} ({reason})"
             for reason in dict.fromkeys(reasons.values())
         ]
-        _caption(figure, f"{fit.attrs['convention']}." + (f" Not marked: {'; '.join(groups)}." if groups else ""))
+        base = "" if fit.attrs["base_fit"] == "least-squares" else f" Base fit: {label(fit.attrs['base_fit'])}."
+        _caption(figure, f"{fit.attrs['convention']}.{base}" + (f" Not marked: {'; '.join(groups)}." if groups else ""))
     return figure
 
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 
 import ridgedist
 from ridgedist.tabular import read_table
@@ -25,7 +25,7 @@ def leave_one_out(n, p):
     x, y = data(n, p)
     ours = partial(ridgedist.fit, x, y, "LOOCV", scale="none", folds=0)
     theirs = RidgeCV(np.geomspace(1e-3, 1e6, 100))
-    name = f"leave-one-out selection, {n:,} by {p}"
+    name = f"leave-one-out selection, {n:,} by {p:,}"
     return name, ours, "RidgeCV with 100 values", partial(theirs.fit, x, y)
 
 
@@ -47,6 +47,13 @@ def fixed_k(n, p):
     x, y = data(n, p)
     ours, theirs = ridgedist.RidgeRegressor(1.0, scale="none"), Ridge(1.0, solver="svd")
     return f"fixed k, {n:,} by {p}", partial(ours.fit, x, y), "Ridge by SVD", partial(theirs.fit, x, y)
+
+
+def logistic(n, p):
+    x, y = data(n, p)
+    ours, theirs = ridgedist.RidgeClassifier(1.0, scale="none"), LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    name = f"penalised logistic fit, {n:,} by {p}"
+    return name, partial(ours.fit, x, y > 0), "LogisticRegression", partial(theirs.fit, x, y > 0)
 
 
 def refitted(n, p):
@@ -79,7 +86,9 @@ def cases(quick=False):
     return [
         leave_one_out(200, 8),
         leave_one_out(*large),
+        leave_one_out(*((10, 200) if quick else (100, 20_000))),
         whole_catalogue(),
+        logistic(*((500, 10) if quick else (20_000, 20))),
         fixed_k(*large),
         refitted(12 if quick else 200, 8),
         reading(*large),

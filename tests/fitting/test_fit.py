@@ -235,7 +235,6 @@ def test_rows_are_dropped_on_request_and_counted(hald, kind):
         (lambda X: X[::-1], "indexes of X and y differ"),
         (lambda X: X[[]], "from 1 to"),
         (lambda X: X[:5], "one number for each of the 5 rows"),
-        (lambda X: np.eye(13, 12), "n = 13 is too small.*at least 14 rows"),
         (lambda X: [[1, 2], [3]], "differ in length"),
     ],
 )

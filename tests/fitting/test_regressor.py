@@ -6,15 +6,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from ridgedist import InputError, RidgeRegressor, fit
+from ridgedist import InputError, RidgeClassifier, RidgeRegressor, fit
 from tests.assertions import assert_close
 
 
-@pytest.mark.parametrize("k", ["HKB", "LOOCV", 0.01])
-def test_scikit_learns_checks(k):
-    wide = {"check_sample_weight_equivalence_on_dense_data": "its data have more columns than rows"}
-    results = check_estimator(RidgeRegressor(k), on_skip=None, expected_failed_checks=wide)
-    assert sum(result["status"] == "passed" for result in results) > 40
+@pytest.mark.parametrize(
+    "model",
+    [RidgeRegressor(), RidgeRegressor("LOOCV"), RidgeRegressor(0.01), RidgeClassifier(), RidgeClassifier(0.1)],
+    ids=repr,
+)
+def test_scikit_learns_checks(model):
+    passed = [result["check_name"] for result in check_estimator(model, on_skip=None) if result["status"] == "passed"]
+    assert len(passed) > 40 and "check_sample_weight_equivalence_on_dense_data" in passed
 
 
 @pytest.mark.parametrize("k", ["HKB", "2 * LW", np.int64(1), {"k": "HK", "shrink": "(lam - k) / (lam + k)"}])

@@ -41,10 +41,8 @@ def sample(family, n=60, p=3, seed=0):
     return (z + 2) * rng.uniform(0.5, 20, p), y, rng.uniform(0.01, 0.2, n)
 
 
-def glm(x, y, family, **options):
+def glm(x, y, family, start=None, **options):
     with warnings.catch_warnings(action="ignore"):
-        # From its own start, statsmodels can end at negative means under the inverse link.
-        start = [family.link(y.mean()), 0, 0, 0]
         return sm.GLM(y, x, family, **options).fit(start, tol=1e-14, tol_criterion="params")
 
 
@@ -57,9 +55,11 @@ def with_intercept(result, name="coef"):
 def test_maximum_likelihood_and_ridge_agree_with_statsmodels(family, link, is_weighted):
     x, y, weights = sample(family)
     weights, ones = weights if is_weighted else None, sm.add_constant(x)
-    theirs = glm(ones, y, THEIRS[family, link], var_weights=weights)
     result = fit(x, y, ["ML", "HKB"], family=family, link=link, weights=weights, folds=0)
     ml, ridge = result.sel(estimator="ML"), result.sel(estimator="HKB")
+    # Under the inverse link statsmodels ends at negative means, unless it starts nearby.
+    start = 1.1 * with_intercept(ml) if link == "inverse" else None
+    theirs = glm(ones, y, THEIRS[family, link], start, var_weights=weights)
     assert_close(with_intercept(ml), theirs.params)
     assert_close(with_intercept(ml, "coef_se"), theirs.bse)
     assert_close([ml.deviance, ml.null_deviance, ml.s2], [theirs.deviance, theirs.null_deviance, theirs.scale])

@@ -125,7 +125,7 @@ def table_of(found: xr.Dataset, format: str, digits: Digits | None = None, top: 
     order = rivals(found)[:top]
     if format == "csv":
         return _tidy(found if top is None else found.isel(estimator=order))
-    digits, baseline, symbols = digits or Digits(), found.attrs["baseline"], format != "text"
+    digits, symbols = digits or Digits(), format != "text"
     factors = {str(name): found[name].values.tolist() for name in found.worst_ratio.dims[:-1]}
     indices = np.unravel_index(_worst_designs(found), found.worst_ratio.shape[:-1])
     places = {name: [values[i] for i in at] for (name, values), at in zip(factors.items(), indices, strict=True)}
@@ -135,7 +135,8 @@ def table_of(found: xr.Dataset, format: str, digits: Digits | None = None, top: 
     ratio, error, direction, signal = (
         at_worst(found, f"worst_{name}").tolist() for name in ("ratio", "ratio_se", "direction", "signal_to_noise")
     )
-    varying = {name: values for name, values in (places | {"beta along": direction}).items() if name not in held}
+    along = [text.removeprefix("eigenvector ") for text in direction]
+    varying = {name: values for name, values in (places | {"eigenvector": along}).items() if name not in held}
     flags = {name: at_worst(found, name) for name in _MARKS}
     flags |= {name: np.asarray(by_design(found, name).any(axis=0)) for name in ("k_negative", "own_failures")}
     regret = np.fmax.reduce(by_design(found, "regret"), axis=0)
@@ -158,7 +159,7 @@ def table_of(found: xr.Dataset, format: str, digits: Digits | None = None, top: 
     title = f"Worst {ratio_name(found)}" + (" (standard error)" if digits.errors else "")
     notes = [f"Every worst point has {described(held, symbols)}."] if held else []
     notes += [f"({mark}) {meaning}" for name, (mark, meaning) in _MARKS.items() if flags[name][order].any()]
-    return Grid([*header, f"beats {baseline} at SNR"], rows, title, [*notes, *_method(found, signals)])
+    return Grid([*header, "wins at SNR"], rows, title, [*notes, *_method(found, signals)], may_stack=digits.errors)
 
 
 def _place(value: Any) -> Cell:
@@ -170,9 +171,10 @@ def _method(found: xr.Dataset, signals: np.ndarray) -> list[str]:
     notes = [
         f"The search tried {counted(attrs['directions'], 'direction')} of beta and signal-to-noise ratios (SNR) from "
         f"{signals[0]:g} to {signals[-1]:g}, on {counted(attrs['search_replications'], 'replication')}. Each ratio "
-        f"here is from {attrs['confirmation_replications']:,} fresh ones. Eigenvector 1 has the largest eigenvalue.",
-        "Regret is the greatest ratio, anywhere, to the fixed k that is best there. The last column holds in every "
-        f"direction, model, n and rho, by {STANDARD_ERRORS} standard errors.",
+        f"here is from {attrs['confirmation_replications']:,} fresh ones. Beta lies along the eigenvector named, "
+        "and the first has the largest eigenvalue.",
+        "Regret is the greatest ratio, anywhere, to the fixed k that is best there. An estimator wins where it beats "
+        f"{attrs['baseline']} by {STANDARD_ERRORS} standard errors in every direction, model, n and rho.",
     ]
     if attrs["criterion"] != "mse":
         notes.append("The errors are unpaired, and so err on the large side.")

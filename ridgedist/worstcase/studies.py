@@ -173,7 +173,7 @@ def _directions(resolved: Resolved, n: int) -> dict[str, tuple[float, ...]]:
         directions["first and last"] = (1.0, *(0.0,) * (count - 2), 1.0)
     if count > 2:
         directions["all equally"] = (1.0,) * count
-        directions["all but the first"] = (0.0, *(1.0,) * (count - 1))
+        directions["all but first"] = (0.0, *(1.0,) * (count - 1))
     if count > 3:
         directions["last two"] = (*(0.0,) * (count - 2), 1.0, 1.0)
     return directions

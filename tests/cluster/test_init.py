@@ -52,6 +52,8 @@ def test_it_finds_them_where_a_wheel_puts_them(site):
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     for source, target in wheel["force-include"].items():
         shutil.copytree(ROOT / source, installed / target)
-    script = "import sys, ridgedist.templates as t\nfor name in sys.argv[1:]: t.write_template(t.Path(name, name))"
+    script = (
+        "import sys, ridgedist.templates as t\nfor name in sys.argv[1:]: t.write_template(t.Path('out', name, name))"
+    )
     site.start(sys.executable, "-c", script, *(path.name for path in SHIPPED), PYTHONPATH=str(installed)).ends()
-    assert all((site.folder / path.name / path.name).read_bytes() == path.read_bytes() for path in SHIPPED)
+    assert all((site.folder / "out" / path.name / path.name).read_bytes() == path.read_bytes() for path in SHIPPED)

@@ -17,11 +17,12 @@ from ridgedist.report.tables.render import (
     stacked_errors,
 )
 
-_MOST_UNBROKEN = 24  # rows of a block that is kept on one page. A longer one may break between its groups
-
 
 def long_table(grids: Sequence[Grid], width: int | None = None, label: str = "") -> str:
-    """Columns that do not fit the line follow as further parts, under the same table number."""
+    """A block that fits a page stays on one, and a longer one breaks between its groups.
+
+    Columns that do not fit the line follow as further parts, under the same table number.
+    """
     runs = (list(run) for _, run in groupby(grids, lambda grid: grid.header))
     parts = [part for run in runs for part in _fitted(run, width or LATEX_WIDTH)]
     title, notes = escape.latex(grids[0].title), " ".join(map(escape.latex, grids[-1].notes))
@@ -64,7 +65,7 @@ def _part(grids: list[Grid], caption: str, continued: str) -> list[str]:
             name = rf"\makebox[0pt][l]{{\itshape {escape.latex(grid.block)}}}"
             lines.append(rf"\multicolumn{{{len(grid.header)}}}{{@{{}}l}}{{{name}}} \\*")
         count = len(grid.rows)
-        for group in [range(count)] if count <= _MOST_UNBROKEN else row_groups(grid, LATEX_ROWS):
+        for group in [range(count)] if count <= LATEX_ROWS else row_groups(grid, LATEX_ROWS):
             # The star forbids a page break after its row.
             lines += [rows[top + i] + ("" if i == group[-1] else "*") for i in group]
         top += count

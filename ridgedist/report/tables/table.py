@@ -87,7 +87,8 @@ def table(
                 measure = measure or ("ratio" if baseline else view.criterion)
                 grids = blocks(shown, measure, across, format != "text", digits)
     if caption is not None:
-        grids = [replace(grid, title=caption) for grid in grids]
+        note = ["Standard errors are in parentheses."] if "(standard error)" in grids[0].title else []
+        grids = [replace(grid, title=caption, notes=[*note, *grid.notes]) for grid in grids]
     text = render(grids, format, width, label or "")
     if long is None:
         long = format == "latex" and bool(caption or label) and text.count(r"\begin{table}") > 1

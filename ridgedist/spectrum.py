@@ -70,10 +70,10 @@ def _vif() -> Node:
 
 
 S2 = RSS / DF  # an evaluator that is given a value for this node uses that instead
-VIF = _vif()
+BETA, VIF = coefficients(ALPHA), _vif()
 NAMES = {node.value: node for node in (LAM, ALPHA, INDEX, RSS, DF, N, P, PREDICTORS, INTERCEPT)} | {
     "s2": S2,
-    "beta": coefficients(ALPHA),
+    "beta": BETA,
     "vif": VIF,
 }
 ORACLE_NAMES = {node.value: node for node in (TRUE_ALPHA, SIGMA2, MEAN_ALPHA, VAR_ALPHA)}

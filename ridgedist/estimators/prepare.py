@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ridgedist.estimators.calls import call
+from ridgedist.estimators.calls import Error, call
 from ridgedist.estimators.definition import Estimator, own_nodes
+from ridgedist.estimators.functions import Function
 from ridgedist.estimators.press import Ratios, add_ratios, press
 from ridgedist.estimators.search import minimise, minimise_without_residuals
 from ridgedist.formula.evaluate import Evaluator
@@ -35,16 +36,18 @@ def prepare(
     pooled: dict[Node, np.ndarray] | None = None,
     ratios: Ratios = add_ratios,
     skip: int = 0,
+    called: Mapping[Function, tuple[np.ndarray, Error | None]] | None = None,
 ) -> Prepared:
     """The `extra` values with which `evaluate` can give each estimator's k and estimate.
 
     `rows` must be given if an estimator needs them, and `pooled` (from `pool`) if one pools a cell.
-    Functions are not called on the first `skip` replications.
+    Functions are not called on the first `skip` replications. `called` has what any of them has already returned.
     """
     prepared = Prepared()
     errors = {}
     for function in dict.fromkeys(function for each in estimators for function in each.functions):
-        prepared.values[function.node], errors[function] = call(function, evaluate, rows, skip)
+        returned = called[function] if called and function in called else call(function, evaluate, rows, skip)
+        prepared.values[function.node], errors[function] = returned
     for node in _searches(tuple(estimators)):
         if node.value:
             assert pooled is not None

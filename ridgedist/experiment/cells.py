@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from ridgedist import transforms
 from ridgedist.errors import InputError, at
+from ridgedist.experiment import wide
 from ridgedist.experiment.keys import convert, table
+from ridgedist.experiment.model_keys import MAX_NARROW_P
 from ridgedist.experiment.models import Resolved
 from ridgedist.formula.evaluate import evaluate
 from ridgedist.formula.tree import Node, symbol
@@ -106,10 +107,14 @@ def designs(name: str, resolved: Resolved, grid: Grid, seed: int) -> list[tuple[
     found.sort(key=lambda pair: pair[0].rho)  # neighbours then share their covariance's factor
     for design in {design.n: design for design, _ in found}.values():
         with at(f"cell n={design.n}, p={model.p}"):
-            _check_size(design)
-            _say_if_no_row_is_outlying(name, design)
             if isinstance(model.predictors, Given):
                 _check_file(design, model.predictors.x, resolved.columns)
+            if design.is_wide:
+                wide.check_design(design)
+            else:
+                _check_size(design)
+            _check_formulas(design)
+            _say_if_no_row_is_outlying(name, design)
     return found
 
 
@@ -134,11 +139,10 @@ def _say_if_no_row_is_outlying(name: str, design: Design) -> None:
 
 def _check_size(design: Design) -> None:
     model, n = design.model, design.n
-    transforms.check_rows(n, design.p, model.intercept, design.order)
+    if model.p > MAX_NARROW_P:
+        raise InputError(f"with more rows than predictors, p may be {MAX_NARROW_P} at most. Lower p, or n")
     if model.redraw and n < model.p + model.intercept + 1:
         raise InputError(f"a redrawn X needs more rows than its {model.p} columns, whatever is restricted")
-    if design.df is not None and not 0 < design.df < np.inf:
-        raise InputError(f"df is {design.df:g}, but must be above 0. Raise n, or change df")
     if n > MAX_ROWS and not (design.has_wishart_products and design.has_normal_errors):
         raise InputError(f"this model draws every row, so n may be {MAX_ROWS:,} at most")
     if not model.redraw and n * model.p > MAX_HELD:
@@ -152,9 +156,16 @@ def _check_size(design: Design) -> None:
                 f"predictors: the mean is over {_FARTHEST_MEAN:,.0f} standard deviations from 0, so rounding would "
                 "swamp X'X. Set intercept = true or redraw = false, or move the mean"
             )
-    if model.smooth is not None:
+
+
+def _check_formulas(design: Design) -> None:
+    if design.has_residuals and design.df is not None and not 0 < design.df < np.inf:
+        raise InputError(f"df is {design.df:g}, but must be above 0. Raise n, or change df")
+    if design.model.smooth is not None:
         for i in np.flatnonzero(~np.isfinite(design.smooth()))[:1]:
-            raise InputError(f"smooth is not finite at u = {(i + 0.5) / n:g}. It must be, at each u = (i - 0.5)/n")
+            raise InputError(
+                f"smooth is not finite at u = {(i + 0.5) / design.n:g}. It must be, at each u = (i - 0.5)/n"
+            )
 
 
 def _check_file(design: Design, x: np.ndarray, names: Sequence[str]) -> None:
@@ -163,8 +174,12 @@ def _check_file(design: Design, x: np.ndarray, names: Sequence[str]) -> None:
         raise InputError(f"the file has {len(x)} rows, so the grid's n must be {len(x)}. For other n, split the study")
     loses_level = model.intercept or model.shrunk_intercept or design.order
     for j in np.flatnonzero(np.ptp(x, axis=0) == 0).tolist():
-        if loses_level or x[0, j] == 0 or (j == 0 and design.law.strength):
+        is_lost = loses_level or x[0, j] == 0
+        if (is_lost and (model.scale != "none" or not design.is_wide)) or (j == 0 and design.law.strength):
             raise InputError(f"column {names[j]!r} is constant. Leave it out of `columns`, and set intercept = true")
-    x = x - x.mean(axis=0) * bool(loses_level)
+    if design.is_wide:
+        return
+    if loses_level:
+        x = x - x.mean(axis=0)
     for j in np.flatnonzero(np.abs(np.diag(np.linalg.qr(x / np.linalg.norm(x, axis=0), mode="r"))) < 1e-12).tolist():
         raise InputError(f"column {names[j]!r} is a combination of those before it. Leave it out of `columns`")

@@ -15,6 +15,7 @@ from msgspec import Meta
 from ridgedist.errors import InputError, at, unknown
 from ridgedist.estimators.catalogue import select
 from ridgedist.estimators.definition import Estimator
+from ridgedist.experiment import wide
 from ridgedist.experiment.cells import MAX_HELD, Grid, designs, resolve_grid
 from ridgedist.experiment.fits import resolve_fits
 from ridgedist.experiment.keys import choice, convert, plain, read_toml, table, with_names
@@ -115,12 +116,15 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
             found += designs(name, resolved, grid, seed)
     estimators = select(names, define, MAX_P, folder, fits, partial(objection_in, models=models))
     check_fits(estimators, models)
-    check_measures(measures, estimators, models)
-    if may_lack_a_base_fit(estimators, models):
-        measures |= {measure.name for measure in FAILURE_COUNTS}
     if criterion is not None:
         measures |= {CRITERIA[criterion]} - {LOSS}
-    elif any(design.loss_may_have_no_mean for design, _ in found):
+    check_measures(measures, estimators, models)
+    for (name, n), design in {(cells[0].key[0], each.n): each for each, cells in found if each.is_wide}.items():
+        with at(f"models.{name}: cell n={n}, p={design.model.p}"):
+            wide.check_analysis(design, estimators, measures)
+    if may_lack_a_base_fit(estimators, models):
+        measures |= {measure.name for measure in FAILURE_COUNTS}
+    if criterion is None and any(design.loss_may_have_no_mean for design, _ in found):
         measures.add("geometric_mean_loss")
     experiment = Experiment(
         seed=seed,

@@ -10,7 +10,11 @@ import numpy as np
 from msgspec import Struct
 
 from ridgedist.errors import InputError, at
+from ridgedist.estimators.applicability import why_not_applicable
+from ridgedist.estimators.catalogue import catalogue, spelling
+from ridgedist.estimators.definition import Definitions
 from ridgedist.experiment.keys import choice, convert, record, tagged
+from ridgedist.formula.tree import Node
 from ridgedist.models import errors, predictors
 from ridgedist.models.coefficients import Coefficients, Direction, Eigenvectors, Sparse
 from ridgedist.models.generators import arguments
@@ -19,7 +23,9 @@ from ridgedist.usercode.loading import UserFunction, load
 if TYPE_CHECKING:
     from ridgedist.models.families import Family
 
-MAX_P = 500
+MAX_P = 100_000
+MAX_NARROW_P = 500  # where there are more rows than that, so that X'X is formed
+_S2_AT_K = "(rss + sum(lam * alpha^2 / (1 + lam / {k}))) / (n - intercept)"
 
 
 class _File(Struct):
@@ -99,6 +105,22 @@ def _generator(given: Any, folder: Path, offered: Sequence[str]) -> UserFunction
     function = load(given, folder)
     arguments(function, offered)
     return function
+
+
+def wide_s2(value: Any) -> Node:
+    """A formula in the spectrum and sigma2. A rule's name alone stands for y'(I - H)y / (n - intercept) at its k."""
+    if isinstance(value, str) and (name := spelling(value, catalogue())) in catalogue():
+        value = _S2_AT_K.format(k=name)
+    (rule,) = Definitions({"wide_s2": {"k": value, "oracle": True}}, catalogue()).find("wide_s2")
+    if rule.inputs & {"press", "vectors", "true_alpha", "mean_alpha", "var_alpha"}:
+        raise InputError(
+            "it may use the spectrum, sigma2 and rules such as REML, but not beta, LOOCV or the true alpha"
+        )
+    if why_not_applicable(rule, has_residuals=False, has_full_rank=False):
+        raise InputError('it needs s2 itself. Name a rule that does not, such as "Cule" or "REML", or give "sigma2"')
+    if rule.k.kind == "number" and not 0 < rule.k.value < np.inf:
+        raise InputError(f"a variance must be above 0, not {value}")
+    return rule.k
 
 
 def intercept(value: Any) -> bool | str:

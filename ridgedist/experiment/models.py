@@ -41,13 +41,14 @@ DEFAULTS: dict[str, Any] = {
     "intercept": False,
     "scale": "none",
     "df": None,
+    "wide_s2": None,
     "smooth": None,
     "difference": None,
     "restriction": None,
     "fit": None,
 }
 _GRID_NAMES = ("n", "rho", "sigma2", "p")
-_ONLY_NORMAL = ("errors", "df", "smooth", "difference", "restriction")
+_ONLY_NORMAL = ("errors", "df", "wide_s2", "smooth", "difference", "restriction")
 _LATER_KEYS = dict(zip(Model.__struct_fields__[::-1], Model.__struct_defaults__[::-1], strict=False))
 
 
@@ -148,6 +149,7 @@ def _resolve(written: dict[str, Any], folder: Path, fits: Mapping[str, BaseFit])
         shrunk_intercept=is_shrunk,
         standardise=standardise,
         signal_to_noise=read("signal_to_noise", _formula, _GRID_NAMES),
+        wide_s2=read("wide_s2", model_keys.wide_s2),
     )
     _check_combination(model)
     return Resolved(model, with_names(settings | {"p": p}), columns)
@@ -189,6 +191,8 @@ def _check_combination(model: Model) -> None:
     if model.x_outliers and not model.predictors.is_normal:
         raise InputError("x_outliers is for the normal designs. Draw the outliers in your function")
     with at("restriction"):
+        if model.restriction and model.p > model_keys.MAX_NARROW_P:
+            raise InputError(f"p may be {model_keys.MAX_NARROW_P} at most under a restriction")
         if model.restriction:
             solutions(model.p, model.restriction)
         if model.restriction and model.restriction.r and model.signal_to_noise:

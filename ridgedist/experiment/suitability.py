@@ -6,8 +6,11 @@ from ridgedist.errors import InputError, at
 from ridgedist.estimators.bases import base_of, objection, setting_of
 from ridgedist.estimators.catalogue import too_few_coefficients
 from ridgedist.estimators.definition import Estimator
+from ridgedist.experiment.model_keys import MAX_NARROW_P
 from ridgedist.experiment.models import Resolved
-from ridgedist.fits.kinds import Mixed
+from ridgedist.fits.kinds import LeastSquares, Mixed
+from ridgedist.measures.builtin import TEST_ERRORS
+from ridgedist.models.model import Model
 from ridgedist.models.predictors import FromFunction
 
 
@@ -17,6 +20,8 @@ def objection_in(estimator: Estimator, models: Mapping[str, Resolved]) -> str | 
         setting = setting_of(model)
         if reason := objection(estimator, setting):
             return f"in models.{name}, {reason}"
+        if model.p > MAX_NARROW_P and base_of(estimator, setting) != LeastSquares():
+            return f"in models.{name}, its base fit allows a p of {MAX_NARROW_P} at most, and needs more rows than that"
         with at(f"fits.{estimator.fit or models[name].settings.get('fit')}, in models.{name}"):
             basis = base_of(estimator, setting).free_directions(model.p)
         if estimator.min_p > (free := model.p if basis is None else basis.shape[1]):
@@ -41,6 +46,20 @@ def check_measures(measures: Collection[str], estimators: Sequence[Estimator], m
             "measures: mse_exact is known only for least squares and its restricted and mixed forms. "
             "mse_nominal gives the papers' approximation"
         )
+    if any(measure.name in measures for measure in TEST_ERRORS):
+        for name, (model, *_) in models.items():
+            with at(f"test_error, in models.{name}"):
+                _check_test_error(model, estimators)
+
+
+def _check_test_error(model: Model, estimators: Sequence[Estimator]) -> None:
+    if model.errors.moments <= 2:
+        raise InputError("these errors have no variance, so it is infinite for every estimator. Use prediction_error")
+    if model.family and model.family.variance_formula is None:
+        raise InputError("it needs the variance of y. Give the family a formula for `variance`")
+    for estimator in estimators if model.family and model.intercept else ():
+        if base_of(estimator, setting_of(model)).is_linear:
+            raise InputError(f'{estimator.name} gives no intercept to predict with. Use intercept = "shrunk"')
 
 
 def may_lack_a_base_fit(estimators: Sequence[Estimator], models: Mapping[str, Resolved]) -> bool:

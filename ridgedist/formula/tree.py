@@ -36,9 +36,10 @@ class Node:
     | trace    |                  | sum((lam / (lam + k))^2) for each k; args are lam, k |
     | search   | bool             | the k that minimises the argument; True pools a cell |
     | call     | str              | what the function with this fingerprint returns      |
+    | derived  | str              | a measure of the argument that no formula can give   |
 
     A search with a second argument takes the minimum that lies downhill from that k.
-    The last two kinds are worked out beforehand, and evaluators take them as inputs.
+    The last three kinds are worked out beforehand, and evaluators take them as inputs.
     """
 
     __slots__ = ("args", "axis", "depth", "digest", "inputs", "kind", "value")

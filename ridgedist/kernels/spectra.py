@@ -7,7 +7,7 @@ from ridgedist.kernels.eigen import cholesky, decompose
 from ridgedist.kernels.layout import LANES, aligned, padded
 
 # X'X squares the condition number. Past this, min(lam) would keep under seven digits, so the SVD takes over.
-_WORST_CONDITION = 1e9
+WORST_CONDITION = 1e9
 
 
 def spectra(factors: np.ndarray, p: int, responses: int, *vectors: np.ndarray) -> np.ndarray:
@@ -34,7 +34,7 @@ def spectra(factors: np.ndarray, p: int, responses: int, *vectors: np.ndarray) -
         aligned(2 * p, LANES),
     )
 
-    is_sound = out[0, -1] * _WORST_CONDITION > out[0, 0]
+    is_sound = out[0, -1] * WORST_CONDITION > out[0, 0]
     if not is_sound.all():
         is_finite = np.isfinite(factors[: p + responses, :p]).all(axis=(0, 1))
         out[..., ~is_finite] = np.nan

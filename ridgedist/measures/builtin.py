@@ -32,8 +32,11 @@ def _nominal_risk(subject: Subject) -> Node:
 
 
 def _coefficient_errors(subject: Subject) -> Node:
-    inside = combine(spectrum.VECTORS, subject.error)
-    return inside - spectrum.OUTSIDE if subject.has_outside else inside
+    return subject.coefficient_errors
+
+
+def _test_error(subject: Subject) -> Node:
+    return subject.test_error
 
 
 def _bias_and_variance(summary: np.ndarray, mse: np.ndarray) -> dict[str, np.ndarray]:
@@ -114,6 +117,15 @@ _ALL = (
         tail=Tail.ERRORS,
     ),
     Measure(
+        "test_error",
+        _test_error,
+        {
+            "test_error": "mean squared error in predicting y on new rows",
+            "test_error_se": "Monte Carlo standard error of test_error",
+        },
+        tail=Tail.ERRORS | Tail.FEW_DF,
+    ),
+    Measure(
         "beats_baseline",
         _beats_baseline,
         {
@@ -145,15 +157,18 @@ MEASURES = {measure.name: measure for measure in _ALL}
 # Each name that an experiment's `measures` takes, with the measure that gives it.
 ASKED_AS = {name: measure.name for measure in _ALL for name in measure.variables if not name.endswith("_se")}
 
-# As a criterion, the prediction error also needs the batch sums of paired comparisons, which take 16 times the space.
-_PAIRED = replace(MEASURES["prediction_error"], name="paired_prediction_error", fields=BATCHED)
-MEASURES[_PAIRED.name] = _PAIRED
+# As a criterion, these also need the batch sums of paired comparisons, which take 16 times the space.
+MEASURES |= {
+    f"paired_{name}": replace(MEASURES[name], name=f"paired_{name}", fields=BATCHED)
+    for name in ("prediction_error", "test_error")
+}
+TEST_ERRORS = (MEASURES["test_error"], MEASURES["paired_test_error"])
 
 # Each name that an experiment's `criterion` takes, with the measure that must then be computed.
 CRITERIA = {
     "mse": LOSS,
     "geometric_mean_loss": "geometric_mean_loss",
     "median_loss": "median_loss",
-    "prediction_error": _PAIRED.name,
-    "test_error": "test_error",
+    "prediction_error": "paired_prediction_error",
+    "test_error": "paired_test_error",
 }

@@ -9,8 +9,16 @@ import numpy as np
 
 from ridgedist import spectrum
 from ridgedist.estimators.definition import Estimator
-from ridgedist.formula.tree import Node, total
+from ridgedist.formula.tree import Axis, Node, combine, total
 from ridgedist.moments import COUNT, MEAN, NARROW, standard_error
+
+# What can be `derived`.
+ERRORS, OUTSIDE_LOSS, TEST_ERROR = "errors", "outside_loss", "test_error"
+
+
+def derived(name: str, argument: Node, axis: Axis = Axis.NONE) -> Node:
+    """A value that a simulation works out from the argument with NumPy, since it needs more than the spectrum."""
+    return Node("derived", name, (argument,), axis)
 
 
 class Subject(NamedTuple):
@@ -19,6 +27,7 @@ class Subject(NamedTuple):
     estimator: Estimator
     has_outside: bool  # whether a part of beta is at right angles to every eigenvector. See `spectrum.OUTSIDE`
     by_shortcut: bool = True  # if so, lam is that of X'X. If not, see `spectrum.FITTED_VECTORS`
+    is_wide: bool = False  # if so, formulas have no eigenvectors
 
     @property
     def error(self) -> Node:
@@ -29,8 +38,21 @@ class Subject(NamedTuple):
     def loss(self) -> Node:
         return self.with_outside(total(self.error**2))
 
+    @property
+    def coefficient_errors(self) -> Node:
+        if self.is_wide:
+            return derived(ERRORS, self.estimator.estimate, Axis.PREDICTOR)
+        inside = combine(spectrum.VECTORS, self.error)
+        return inside - spectrum.OUTSIDE if self.has_outside else inside
+
+    @property
+    def test_error(self) -> Node:
+        return derived(TEST_ERROR, self.estimator.estimate if self.is_wide else self.coefficient_errors)
+
     def with_outside(self, squared_error: Node) -> Node:
         """From a squared error within the eigenvectors' span to the whole one."""
+        if self.is_wide and self.estimator.shrink is None:  # a function's coefficients can leave that span
+            return squared_error + derived(OUTSIDE_LOSS, self.estimator.estimate)
         return squared_error + spectrum.OUTSIDE_LOSS if self.has_outside else squared_error
 
 

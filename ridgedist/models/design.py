@@ -67,13 +67,35 @@ class Design:
         return solutions(self.model.p, self.model.restriction)
 
     @property
-    def p(self) -> int:
+    def free(self) -> int:
         """The number of free coefficients."""
         return self.space.basis.shape[1] if self.model.restriction else self.model.p
 
     @cached_property
+    def is_wide(self) -> bool:
+        """Whether there are enough of them to fit every row. A design with n = 0 stands for those that are not."""
+        return self.n > 0 and self.rows - self.centred <= self.free
+
+    @cached_property
+    def p(self) -> int:
+        """The length of the spectrum, which is the rank of X."""
+        if not self.is_wide:
+            return self.free
+        if self.model.redraw or self.model.predictors.is_normal:
+            return self.rows - self.centred
+        from ridgedist.models.rows import fixed_rank
+
+        return fixed_rank(self)
+
+    @property
+    def has_residuals(self) -> bool:
+        return not self.is_wide or self.p < self.rows - self.centred
+
+    @cached_property
     def df(self) -> float | None:
         """The divisor of the residual sum of squares, or None where it differs with X."""
+        if not self.has_residuals:
+            return 0
         if self.model.df is not None:
             return divisor(self.model.df, self.rows, self.p)
         return None if self.order else self.n - self.centred - self.p
@@ -88,7 +110,17 @@ class Design:
 
     @cached_property
     def eigenvector_weights(self) -> np.ndarray | None:
-        return eigenvector_weights(self.model.coefficients, self.model.drawn_columns)
+        return eigenvector_weights(self.model.coefficients, self.eigenvectors)
+
+    @property
+    def eigenvectors(self) -> int:
+        """How many beta can follow: those of the drawn columns' non-zero eigenvalues, before any differencing."""
+        model = self.model
+        if not self.is_wide:
+            return model.drawn_columns
+        if self.order or model.shrunk_intercept:
+            return min(self.n - (model.intercept or model.shrunk_intercept), model.drawn_columns)
+        return self.p
 
     def origin(self, beta: np.ndarray) -> np.ndarray:
         """The shortest vector that meets the restriction. `beta` is (predictors, batch)."""
@@ -140,10 +172,17 @@ class Design:
         has_plain_rows = model.redraw and model.predictors.is_normal and not (has_mean or model.x_outliers)
         return self.is_linear_in_errors and has_plain_rows and not self.order and not model.errors.uses_x
 
+    @cached_property
+    def has_spiked_rows(self) -> bool:
+        """Whether XX' is three outer products plus a Wishart matrix of full rank, so that X need not be drawn."""
+        model = self.model
+        has_room = model.p - 3 >= self.rows - self.centred
+        return self.has_wishart_products and model.predictors.is_spiked and model.scale == "none" and has_room
+
     @property
     def loss_may_have_no_mean(self) -> bool:
         """Through errors with no variance, or through a redrawn X that comes too near a singular one too often."""
-        residual_df = self.rows - self.centred - self.p
+        residual_df = self.rows - self.centred - self.free
         is_near_square = self.model.redraw and self.model.family is None and abs(residual_df) <= 1
         return self.model.errors.moments <= 2 or is_near_square
 
@@ -153,6 +192,8 @@ class Design:
     def numbers_drawn(self) -> int:
         """Roughly how many variates a replication takes."""
         p = self.model.p
+        if self.is_wide and self.model.redraw:
+            return self.n**2 // 2 if self.has_spiked_rows else self.n * (p + 1)
         if self.model.redraw and not self.has_wishart_products:
             return self.n * (p + 1)
         return (p * p // 2 if self.model.redraw else p) + (self.n if self._draws_rows else 0)
@@ -165,8 +206,15 @@ class Design:
     @cached_property
     def slab(self) -> int:
         """How many replications' rows are held at once."""
+        if self.is_wide:
+            return min(self.piece, _power_of_two(_NUMBERS_AT_ONCE // (4 * self.n * self.model.p)))
         most = 1024 if self.is_linear_in_errors else 4096
         return min(most, _power_of_two(_NUMBERS_AT_ONCE // (self.n * (self.model.p + 1))))
+
+    @cached_property
+    def piece(self) -> int:
+        """In a wide design, how many replications' n by n matrices are held at once."""
+        return max(LANES, min(1024, _power_of_two(_NUMBERS_AT_ONCE // (16 * self.n**2))))
 
     def slabs(self, part: slice) -> list[slice]:
         return [slice(*piece) for piece in pieces(part.start, part.stop, self.slab)]
@@ -175,6 +223,9 @@ class Design:
     def block(self) -> int:
         """How many replications share a stream: few enough for the cache and for frequent checkpoints."""
         columns = self.model.p + 1
+        if self.is_wide:
+            size = min(4096, _power_of_two(_NUMBERS_AT_ONCE // self.n**2))
+            return max(self.piece, size if self.has_spiked_rows or not self.model.redraw else min(size, 64 * self.slab))
         size = min(16384, _power_of_two(_NUMBERS_AT_ONCE // (columns**2 if self.model.redraw else 4 * columns)))
         if self._draws_rows:
             size = min(size, _power_of_two(_NUMBERS_AT_ONCE // (self.n * columns)))

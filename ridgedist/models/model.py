@@ -45,6 +45,7 @@ class Model(Struct, frozen=True, kw_only=True, cache_hash=True):
     shrunk_intercept: bool = False  # whether the last of the p columns is ones, with the coefficient true_intercept
     standardise: bool = True  # whether sigma multiplies errors of variance 1, rather than the law as it is
     signal_to_noise: Node | None = None
+    wide_s2: Node | None = None  # a formula in the spectrum, for s2 where least squares leaves no residuals
 
     @property
     def drawn_columns(self) -> int:

@@ -41,10 +41,22 @@ def fixed_x(design: Design) -> tuple[np.ndarray, np.ndarray]:
     elif model.predictors.is_normal:
         z = rng.standard_normal((n, columns))
         z[rng.choice(n, int(design.law.x_outliers), replace=False)] *= design.law.x_outlier_scale
-        x = z @ _root(design).T + model.predictors.means(columns)
+        x = model.predictors.correlated(z.T[None].copy(), design.rho)[0].T if design.is_wide else z @ _root(design).T
+        x = x + model.predictors.means(columns)
     else:
         x = model.predictors.draw(rng, n, columns, design.rho)
     return scaled(design, x), _standardised(x[:, 0])
+
+
+@lru_cache(maxsize=64)
+def fixed_rank(design: Design) -> int:
+    """That of a fixed X as least squares sees it."""
+    x = fixed_x(design)[0][None]
+    if design.model.shrunk_intercept:
+        x = with_ones(design, x, np.zeros((1, 1)))[0]
+    # Centring leaves rounding errors of the size of the means, which must not count as a direction.
+    tolerance = np.finfo(float).eps * max(x.shape) * np.linalg.norm(x)
+    return min(int(np.linalg.matrix_rank(reduced(design, x[0]), tolerance)), design.rows - design.centred)
 
 
 @lru_cache(maxsize=4)
@@ -83,15 +95,19 @@ def draw_x(design: Design, block: int, slab: int, count: int) -> tuple[np.ndarra
         rng = design.streams.rng(Stream.MAIN, block, slab)
         x = np.stack([model.predictors.draw(rng, n, columns, design.rho) for _ in range(count)])
         return scaled(design, x), _standardised(x[..., 0])
-    root, x = _root(design), np.empty((count, columns, n))
-    draw_predictors(design.streams.bits(Stream.MAIN, block, slab), root, x)
+    bits, x = design.streams.bits(Stream.MAIN, block, slab), np.empty((count, columns, n))
+    if design.is_wide:
+        draw_predictors(bits, np.ones((1, 1)), x.reshape(count, 1, -1))
+        x = model.predictors.correlated(x, design.rho)
+    else:
+        draw_predictors(bits, _root(design), x)
     if outliers := int(design.law.x_outliers):
         keys = design.streams.rng(Stream.OUTLYING_ROWS, block, slab).random((count, n))
         is_outlying = keys <= np.partition(keys, outliers - 1)[:, outliers - 1, None]
         x *= np.where(is_outlying, design.law.x_outlier_scale, 1.0)[:, None]
     z = x[:, 0]
     if model.errors.uses_x:
-        z = z / (root[0, 0] * outlier_inflation(design))
+        z = z / (model.predictors.variances(columns, design.rho)[0] ** 0.5 * outlier_inflation(design))
     if model.predictors.has_mean:
         x += model.predictors.means(columns)[:, None]
     return scaled(design, x.mT), z
@@ -140,9 +156,14 @@ def draw_data(design: Design, block: int, cells: Sequence[Cell], part: slice) ->
         if cell.x_scale != 1:
             own_x = own_x * cell.x_scale
         if model.shrunk_intercept:
-            own_x = np.concatenate([own_x.mT, np.ones((len(own_x), 1, design.n))], axis=1).mT
-            beta = np.vstack([beta, np.full_like(beta[:1], model.true_intercept)])
+            own_x, beta = with_ones(design, own_x, beta)
         yield Drawn(own_x, y[wanted], beta, _cut(z, wanted))
+
+
+def with_ones(design: Design, x: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """x (batch, row, drawn column) and the slopes (drawn column, batch), each with a shrunk intercept's part."""
+    x = np.concatenate([x.mT, np.ones((len(x), 1, design.n))], axis=1).mT
+    return x, np.vstack([slopes, np.full_like(slopes[:1], design.model.true_intercept)])
 
 
 def _cut(values: np.ndarray, part: slice) -> np.ndarray:

@@ -20,6 +20,7 @@ class Stream(IntEnum):
     OUTLYING_ROWS = 5
     SUBSAMPLES = 6
     PRIOR = 7  # the errors of stochastic restrictions
+    SPIKES = 8  # a wide X along the few directions in which its rows are not spherical
 
 
 class Streams:

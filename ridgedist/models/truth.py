@@ -19,6 +19,8 @@ def slopes(design: Design, x: np.ndarray, block: int, part: slice) -> np.ndarray
         x = x - x.mean(axis=-2, keepdims=True)
     if weights is None:
         beta = _unscaled(design, block, part)
+    elif design.is_wide:
+        beta = (spectrum.decompose(x)[2][..., : len(weights)] @ weights).T
     elif len(x) == 1:
         beta = spectrum.decompose(x[0])[2] @ weights[:, None]
     else:
@@ -33,17 +35,44 @@ def given_or_random(design: Design, block: int, part: slice) -> np.ndarray:
     beta, model = _unscaled(design, block, part), design.model
     if not model.signal_to_noise:
         return beta
-    covariance = model.predictors.covariance_at(model.drawn_columns, design.rho)
-    if model.scale != "none":
-        is_centred = model.intercept or model.shrunk_intercept
-        squares = np.diag(covariance) + (0 if is_centred else model.predictors.means(len(covariance)) ** 2)
-        multipliers = transforms.column_length(model.scale, design.n) / np.sqrt(design.n * squares)
-        covariance = covariance * np.outer(multipliers, multipliers)
-    return with_unit_signal(beta, (beta * (covariance @ beta)).sum(axis=0))
+    return with_unit_signal(beta, row_variance(design, beta))
+
+
+def along_eigenvectors(design: Design, lam: np.ndarray) -> np.ndarray:
+    """The coordinates of a beta that follows the eigenvectors with these eigenvalues."""
+    assert design.eigenvector_weights is not None
+    weights = design.eigenvector_weights[:, None]
+    if design.model.signal_to_noise:
+        return with_unit_signal(weights, (weights**2 * lam).sum(axis=0) / design.n)
+    return weights
+
+
+def row_variance(design: Design, vectors: np.ndarray) -> np.ndarray:
+    """The variance of a normal row times each of the vectors (drawn column, batch)."""
+    if design.model.scale != "none":
+        vectors = vectors * _multipliers(design)[:, None]
+    return design.model.predictors.variance_along(vectors, design.rho)
+
+
+def row_mean(design: Design) -> np.ndarray:
+    model = design.model
+    means = model.predictors.means(model.drawn_columns)
+    if model.scale == "none":
+        return means
+    return np.zeros_like(means) if model.intercept or model.shrunk_intercept else means * _multipliers(design)
+
+
+def _multipliers(design: Design) -> np.ndarray:
+    """What `scale` would multiply the columns by if their moments were those of the law."""
+    model = design.model
+    squares = model.predictors.variances(model.drawn_columns, design.rho)
+    if not (model.intercept or model.shrunk_intercept):
+        squares = squares + model.predictors.means(model.drawn_columns) ** 2
+    return transforms.column_length(model.scale, design.n) / np.sqrt(design.n * squares)
 
 
 def with_unit_signal(beta: np.ndarray, signal_variance: np.ndarray) -> np.ndarray:
-    if not (signal_variance > 0).all():
+    if (signal_variance <= 0).any():
         raise InputError("signal_to_noise cannot be met, since X beta does not vary. Change the coefficients")
     return beta / np.sqrt(signal_variance)
 

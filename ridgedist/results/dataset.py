@@ -36,8 +36,10 @@ def to_dataset(manifest: Manifest, ledger: Ledger, complete: bool) -> xr.Dataset
         values = np.concatenate([part[name] for part in parts])
         own = (*dims, "coefficient")[: len(dims) + values.ndim - 2]
         variables[name] = xr.Variable(own, values.reshape(shape + values.shape[2:]), {"long_name": LONG_NAMES[name]})
-    document = manifest.document()
-    if not manifest.precision and len(counts := np.unique(variables["requested"])) == 1 and counts[0]:
+    document, requested = manifest.document(), variables["requested"].values
+    if "applicable" in variables:
+        requested = requested[variables["applicable"].values]
+    if not manifest.precision and len(counts := np.unique(requested)) == 1 and counts[0]:
         document["replications"] = int(counts[0])  # a store keeps more than a rerun asks for
     attrs = {
         "format_version": FORMAT_VERSION,
@@ -114,9 +116,19 @@ def _mean(summary: np.ndarray) -> np.ndarray:
     return np.where(summary[..., COUNT] > 0, summary[..., MEAN], np.nan)
 
 
+def _applicable(manifest: Manifest, cells: list[CellKey]) -> np.ndarray:
+    applicable = np.ones((len(cells), len(manifest.estimators)), bool)
+    for row, (model, n, *_) in zip(applicable, cells, strict=True):
+        if absent := set(manifest.not_applicable.get(model, {}).get(n, ())):
+            row[:] = [name not in absent for name in manifest.estimators]
+    return applicable
+
+
 def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey], criterion: str) -> dict[str, np.ndarray]:
     summary, progress = _gather(manifest, ledger, cells, LOSS)
     loss, done, goal = summary[:, :, 0], progress[..., 0], progress[..., 1]
+    applicable = _applicable(manifest, cells)
+    done, goal = np.where(applicable, done, 0), np.where(applicable, goal, 0)
     entries, theory = manifest.estimators.values(), _theory(manifest, cells)
     count, k_negative = loss[..., COUNT].astype(np.int64), loss[..., K_NEGATIVE].astype(np.int64)
     tails = tails_of(loss, theory, MEASURES[LOSS].tail)
@@ -131,6 +143,8 @@ def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey], criteri
         "k_negative": k_negative,
         "heavy_tail": tails.heavy | ((count > 0) & (k_negative > 0)),  # a negative k lets lam + k come near 0
     }
+    if any(name in manifest.not_applicable for name in manifest.models):
+        found["applicable"] = applicable
     if manifest.precision:
         found["capped"] = (done >= manifest.replications) & imprecise(loss, manifest.precision)
 

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from ridgedist import __version__
+from ridgedist.estimators.applicability import applies_in
 from ridgedist.estimators.definition import NO_K, Estimator
 from ridgedist.experiment import models
 from ridgedist.experiment.load import Experiment
@@ -68,6 +69,8 @@ class Manifest(Struct, frozen=True):
     versions: dict[str, str]
     criterion: str | None = None  # None for the default
     fits: dict[str, Any] = {}  # the `[fits]` tables, as written
+    # By model and then n, for the wide cells alone: the estimators that do not exist there.
+    not_applicable: dict[str, dict[int, tuple[str, ...]]] = {}
 
     def document(self) -> dict[str, Any]:
         """The experiment, in the schema of its file, with sweeps and defaults written out."""
@@ -114,7 +117,18 @@ def describe(experiment: Experiment) -> Manifest:
         versions=_versions(),
         criterion=experiment.criterion,
         fits=experiment.fits,
+        not_applicable=_not_applicable(experiment),
     )
+
+
+def _not_applicable(experiment: Experiment) -> dict[str, dict[int, tuple[str, ...]]]:
+    found: dict[str, dict[int, tuple[str, ...]]] = {}
+    for design, (cell, *_) in experiment.designs:
+        if design.is_wide and design.n not in found.setdefault(cell.key[0], {}):
+            found[cell.key[0]][design.n] = tuple(
+                each.name for each in experiment.estimators if not applies_in(each, design)
+            )
+    return found
 
 
 def _model_entry(resolved: models.Resolved) -> ModelEntry:
@@ -155,4 +169,14 @@ def union(old: Manifest, new: Manifest) -> Manifest:
         models=old.models | new.models,
         estimators=old.estimators | new.estimators,
         fits=old.fits | new.fits,
+        not_applicable=_merged(old, new),
     )
+
+
+def _merged(old: Manifest, new: Manifest) -> dict[str, dict[int, tuple[str, ...]]]:
+    merged = {model: dict(by_n) for model, by_n in old.not_applicable.items()}
+    for model, by_n in new.not_applicable.items():
+        own = merged.setdefault(model, {})
+        for n, names in by_n.items():
+            own[n] = (*(name for name in own.get(n, ()) if name not in new.estimators), *names)
+    return merged

@@ -16,6 +16,8 @@ LONG_NAMES = {
     "ratio": "mse over the baseline's",
     "ratio_se": "paired standard error of ratio",
     "tied_with_best": "it is the cell's best by the criterion, or a test cannot tell it from the best",
+    # Where a cell has at least as many predictors as rows.
+    "applicable": "the rule exists in this cell",
     # With `precision`.
     "capped": "the cap on replications came before the precision asked for",
 } | {name: about for measure in MEASURES.values() for name, about in measure.variables.items()}

@@ -5,10 +5,13 @@ from functools import lru_cache
 from ridgedist.models.design import Design
 from ridgedist.shortcuts.fixed import Fixed
 from ridgedist.shortcuts.sample import Shortcut
+from ridgedist.shortcuts.spiked import Spiked
 from ridgedist.shortcuts.streamed import Streamed
+from ridgedist.shortcuts.wide_rows import WideFixed, WideRows
 from ridgedist.shortcuts.wishart import Wishart
 
-SHORTCUTS: tuple[type[Shortcut], ...] = (Fixed, Wishart, Streamed)  # the fastest first
+# The first that applies is taken. Every wide design has one of the first three.
+SHORTCUTS: tuple[type[Shortcut], ...] = (Spiked, WideRows, WideFixed, Fixed, Wishart, Streamed)
 
 
 def has_shortcut(design: Design) -> bool:

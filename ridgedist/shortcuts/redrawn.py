@@ -60,7 +60,7 @@ class Redrawn:
         along = factor[p:, :p] if self.is_spherical else out[1:]
         sample = Sample(
             lam=out[0],
-            truth=self._mixture(out[0]) if beta is None else out[1 + rotated_responses],
+            truth=truth.along_eigenvectors(design, out[0]) if beta is None else out[1 + rotated_responses],
             responses={name: Response(along[i], factor[p + i, p:]) for i, name in enumerate(self.responses)},
             beta=beta,
             vectors=out[-model.p :].swapaxes(0, 1) if needs_vectors else None,
@@ -96,17 +96,8 @@ class Redrawn:
             whole = whole * multipliers if needs_own_eigenvectors else whole
         if needs_own_eigenvectors:
             out = spectra(np.ascontiguousarray(whole), p, 0, np.eye(p)[..., None])
-            beta = (out[1:] * self._mixture(out[0])).sum(axis=1)
+            beta = (out[1:] * truth.along_eigenvectors(design, out[0])).sum(axis=1)
         return drawn, beta
-
-    def _mixture(self, lam: np.ndarray) -> np.ndarray:
-        """The coordinates of a beta that follows the eigenvectors with these eigenvalues."""
-        design = self.design
-        assert design.eigenvector_weights is not None
-        weights = design.eigenvector_weights[:, None]
-        if design.model.signal_to_noise:
-            return truth.with_unit_signal(weights, (weights**2 * lam).sum(axis=0) / design.n)
-        return weights
 
     def _restricted(self, factors: Factors, beta: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
         design = self.design

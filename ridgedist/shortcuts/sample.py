@@ -46,6 +46,12 @@ class Sample:
     factor: np.ndarray | None = None  # of the cross products, as they were drawn
     kept: np.ndarray | None = None  # (batch, row, any): the rows that were drawn, if they were kept
 
+    # Only in wide designs, which have no `beta` or `vectors`.
+    outside_loss: np.ndarray | None = None  # the squared length of the part of beta that X cannot see
+    left: np.ndarray | None = None  # (eigenvalue, row, batch): the left singular vectors of the reduced X
+    spikes: np.ndarray | None = None  # (direction, eigenvalue, batch): `Spiked`'s directions in the eigenbasis
+    outside_spikes: np.ndarray | None = None  # and that part of beta along them
+
 
 class Wanted(NamedTuple):
     """What is needed besides the eigenvalues and alpha. It changes no number."""
@@ -60,6 +66,7 @@ class Rows(NamedTuple):
     x: np.ndarray  # (batch or 1, row, predictor), scaled
     errors: np.ndarray  # (batch, row)
     z: np.ndarray  # (batch or 1, row): the standardised first predictor, where the errors follow it
+    beta: np.ndarray | None = None  # (predictor, batch or 1), where the sample does not give it
 
 
 class Shortcut(Protocol):
@@ -67,13 +74,18 @@ class Shortcut(Protocol):
 
     @staticmethod
     def applies(design: Design) -> bool:
-        """It may depend on the model alone, so that the estimators of a study change none of its draws."""
+        """It may depend on the design alone, so that the estimators of a study change none of its draws."""
 
     def sample(self, block: int, count: int, wanted: Wanted) -> Sample:
         """The first `count` replications of a block, a whole number of tiles."""
 
     def rows(self, sample: Sample, block: int, part: slice) -> Rows:
         """The rows behind a part of one slab of a sample."""
+
+
+def cut(values: np.ndarray, part: slice) -> np.ndarray:
+    """A part of an array of a sample."""
+    return values if values.shape[-1] == 1 else values[..., part]
 
 
 def rows_to_keep(design: Design, count: int, wanted: Wanted) -> slice:

@@ -68,7 +68,7 @@ class Streamed(Redrawn):
         assert sample.vectors is not None
         parts = []
         for part in self.design.slabs(slice(0, count)):
-            x, _, z = self.rows(sample, block, part)
+            x, _, z, _ = self.rows(sample, block, part)
             u = reduced(self.design, x) @ (sample.vectors[..., part] / np.sqrt(sample.lam[:, None, part])).T
             parts.append(noise_along(self.design, u.transpose(1, 2, 0), z))
         return Noise(*np.concatenate(parts, axis=-1))

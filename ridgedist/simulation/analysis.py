@@ -66,6 +66,10 @@ class Analysis:
 
     def unit(self, design: Design) -> int:
         """How many replications are summarised together. Slow estimators go in short steps."""
+        if design.is_wide and any(measure.per_coefficient for measure in self.measures):
+            return max(design.slab, LANES)
+        if design.is_wide and not self.calls_functions:
+            return design.block if self._pace is Pace.FORMULA else design.piece
         if self._pace in (Pace.ROWS, Pace.REFIT) or design.model.fit:
             return min(design.block, max(design.slab, LANES))
         return min(design.block, 4096) if self._pace is Pace.FUNCTION else design.block
@@ -74,6 +78,8 @@ class Analysis:
         """For one replication of so many cells. It only sizes the first tasks; measured times then take over."""
         p, (searches, calls, over_rows) = design.p, self._slow_steps
         shared = 4 * design.numbers_drawn + design.model.redraw * (6 * p**2 + p**3 / 7) * (2 if over_rows else 1)
+        if design.is_wide and (self.calls_functions or any(measure.per_coefficient for measure in self.measures)):
+            shared += design.n**2 * design.model.p / 2  # for the rows
         formulas = len(self.estimators) * len(self.measures) * (1 + 0.7 * p)
         each = formulas + searches * 150 * p + calls * 30_000 + over_rows * 40 * design.n * p
         refits = _refits(self, design.model)

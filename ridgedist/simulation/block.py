@@ -23,7 +23,9 @@ from ridgedist.simulation.analysis import Analysis
 from ridgedist.simulation.draws import Draws
 from ridgedist.simulation.groups import Group, plan, wanted_by
 from ridgedist.simulation.inputs import cell_values
+from ridgedist.simulation.prediction import from_errors
 from ridgedist.simulation.refits import Values, refit_values, without_gaps
+from ridgedist.simulation.wide import WideSpectra
 
 route = shortcut_for
 
@@ -46,7 +48,8 @@ class Block:
         """The first `stop` replications of block `number`."""
         keep_freed_memory()
         self.design, self.number, self._plan = design, number, plan(analysis, design)
-        self._draws = Draws(design, number, stop, self._plan.wanted)
+        if self._plan.groups:
+            self._draws = Draws(design, number, stop, self._plan.wanted)
 
     def measure(self, cells: Sequence[Cell], part: slice, skip: int = 0) -> Iterator[Measured]:
         """For each cell, the measures on a part of the block that starts at a multiple of LANES.
@@ -55,9 +58,9 @@ class Block:
         """
         # Cells that differ only in a sigma2 which their model does not use are computed once.
         alike = [list(same) for _, same in groupby(cells, lambda cell: cell[1:])]
-        first, *others = self._plan.groups
+        groups = self._plan.groups
         measure: Callable[[Sequence[Cell], slice], list[Measured]] = self._swept
-        if others or first.preparing or not first.by_shortcut:
+        if self.design.is_wide or groups[1:] or groups[0].preparing or groups[0].derived or not groups[0].by_shortcut:
             measure = partial(self._one_by_one, skip=skip)
         step = max(1, _VALUES_AT_ONCE // (self._plan.first_rows[-1] * (part.stop - part.start)))
         for start in range(0, len(alike), step):
@@ -79,7 +82,10 @@ class Block:
         count = part.stop - part.start
         if not all(group.by_shortcut for group in groups):
             part = slice(part.start, part.stop + count % 2)  # a batch of one is fitted another way, with other rounding
-        wholes = [Measured(aligned(rows, padded(part.stop - part.start)), first_rows, {}) for _ in cells]
+        blank = np.nan if self.design.is_wide else None  # for the estimators that do not apply
+        wholes = [Measured(aligned(rows, padded(part.stop - part.start), value=blank), first_rows, {}) for _ in cells]
+        if not groups:
+            return wholes
         for piece, cell, drawn, problem in _problems(self._draws, groups, self._plan.wanted.rows, cells, part):
             whole, offset, size = wholes[cells.index(cell)], piece.start - part.start, piece.stop - piece.start
             known: Values = {}
@@ -105,6 +111,8 @@ class Block:
         skip: int,
     ) -> tuple[np.ndarray, Errors]:
         design, numbers, has_failed = self.design, {}, None
+        if design.is_wide:
+            return self._evaluate_wide(group, cell, part, drawn, known, skip)
         if group.by_shortcut:
             machine, numbers = self._draws.machine(part), cell_values(cell)
         else:
@@ -125,7 +133,25 @@ class Block:
             prepared = prepare(group.preparing, evaluate, rows, pooled, add_ratios, skip)
             known = known | prepared.values
             errors = {name: at for name, at in prepared.errors.items() if has_failed is None or not has_failed[at[0]]}
+        if group.derived:  # which is only ever the test error here
+            fitted = None if problem is None or group.base.is_linear else problem.fitted(group.base)
+            arguments = machine.evaluator(numbers)([node.args[0] for node in group.derived], known)
+            known = known | {
+                node: from_errors(self._draws, cell, part, argument, drawn, fitted)[None]
+                for node, argument in zip(group.derived, arguments, strict=True)
+            }
         return machine.run(numbers, group.outputs, known)[0][0], errors
+
+    def _evaluate_wide(
+        self, group: Group, cell: Cell, part: slice, drawn: Drawn | None, known: Values, skip: int
+    ) -> tuple[np.ndarray, Errors]:
+        spectra = WideSpectra(self._draws, cell, part, drawn, group.inputs)
+        pooled = _pooled(self.design, cell, group.base, True, group.pooling) if group.pooling else {}
+        prepared = spectra.prepare(group.preparing, pooled, skip)
+        known = known | prepared.values
+        known |= {node: spectra.derive(node, known) for node in group.derived}
+        out, _ = self._draws.machine(part).run(cell_values(cell), group.outputs, known | spectra.given)
+        return out[0], prepared.errors
 
 
 def _problems(
@@ -168,6 +194,8 @@ def _pooled(
 ) -> dict[Node, np.ndarray]:
     """A k for the whole cell, tuned on separate replications to avoid optimistic bias."""
     draws, group, part = _pilot(design, base, by_shortcut, estimators)
+    if design.is_wide:
+        return pool(estimators, WideSpectra(draws, cell, part, None, group.inputs - {"vectors"}))
     if by_shortcut:
         return pool(estimators, draws.machine(part).evaluator(cell_values(cell)))
     pieces = []

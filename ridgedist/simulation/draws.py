@@ -12,73 +12,82 @@ from ridgedist.fits.least_squares import Regression
 from ridgedist.formula.tree import Node
 from ridgedist.kernels.layout import padded
 from ridgedist.kernels.machine import Machine
+from ridgedist.models import new_rows
 from ridgedist.models.design import Cell, Design
 from ridgedist.models.rows import Drawn, draw_data
 from ridgedist.models.streams import Stream
 from ridgedist.shortcuts.choice import shortcut_for
-from ridgedist.shortcuts.sample import Wanted
+from ridgedist.shortcuts.sample import Wanted, cut
 from ridgedist.simulation.inputs import cell_values, meanings, sample_values
 
 
 class Draws:
     def __init__(self, design: Design, block: int, stop: int, wanted: Wanted) -> None:
         """The first `stop` replications of a block."""
-        self.design, self.block, self._shortcut = design, block, shortcut_for(design)
-        if self._shortcut:
-            self._sample = self._shortcut.sample(block, padded(stop), wanted)
-            self._values = sample_values(design, self._sample)
+        self.design, self.block, self.shortcut = design, block, shortcut_for(design)
+        if self.shortcut:
+            self.sample = self.shortcut.sample(block, padded(stop), wanted)
+            self._values = sample_values(design, self.sample)
         self._machine: tuple[slice, Machine] | None = None
+        self._new_x: tuple[Cell, slice, np.ndarray] | None = None
 
     def machine(self, part: slice) -> Machine:
         """Formulas on the shortcut's spectra, given the `cell_values`."""
         if self._machine is None or self._machine[0] != part:
-            design, values = self.design, {node: _cut(value, part) for node, value in self._values.items()}
-            of_inputs = meanings(tuple(self._sample.responses), design.model.signal_to_noise is not None)
+            design, values = self.design, {node: cut(value, part) for node, value in self._values.items()}
+            of_inputs = meanings(tuple(self.sample.responses), design.model.signal_to_noise is not None, design.is_wide)
             self._machine = part, Machine(values, of_inputs, design.p, design.model.p, part.stop - part.start)
         return self._machine[1]
 
     def vectors(self, part: slice) -> np.ndarray:
         """The shortcut's eigenvectors, (eigenvalue, predictor, batch or 1)."""
-        assert self._sample.vectors is not None
-        return _cut(self._sample.vectors, part)
+        assert self.sample.vectors is not None
+        return cut(self.sample.vectors, part)
 
     def data(self, cells: Sequence[Cell], part: slice) -> Iterator[Drawn]:
         """Each cell's data sets on a part of one slab."""
         design = self.design
-        if not self._shortcut:
+        if not self.shortcut:
             yield from draw_data(design, self.block, cells, part)
             return
-        x, errors, z = self._shortcut.rows(self._sample, self.block, part)
-        beta = self._beta(part)
+        x, errors, z, beta = self.shortcut.rows(self.sample, self.block, part)
+        beta = self._beta(part) if beta is None else beta
+        intercept = 0.0 if design.model.shrunk_intercept else design.model.true_intercept
         signal = (beta.T[:, None] @ x.mT)[:, 0]
         for cell in cells:
             y = cell.error_variance**0.5 * errors
             y += signal if cell.x_scale * cell.beta_scale == 1 else cell.x_scale * cell.beta_scale * signal
-            if design.model.smooth is not None or design.model.true_intercept:
-                y += design.smooth() + design.model.true_intercept
+            if design.model.smooth is not None or intercept:
+                y += design.smooth() + intercept
             yield Drawn(x if cell.x_scale == 1 else cell.x_scale * x, y, beta * cell.beta_scale, z)
+
+    def new_x(self, cell: Cell, part: slice) -> np.ndarray:
+        """The rows on which the estimates of a part of one slab are tested."""
+        if self._new_x is None or self._new_x[:2] != (cell, part):
+            self._new_x = cell, part, new_rows.draw(self.design, cell, self.block, part)
+        return self._new_x[2]
 
     def problem(self, cell: Cell, part: slice, drawn: Drawn | None, is_linear: bool) -> Problem:
         """What base fits are given. `is_linear` says whether any of them needs the cross products."""
         design, regression = self.design, None
-        if is_linear and self._shortcut and not design.model.restriction:
+        if is_linear and self.shortcut and not design.model.restriction:
             regression = self._regression(cell, part)
         beta = self._beta(part) * cell.beta_scale if drawn is None else drawn.beta
         data = partial(self._data_sets, cell, part, drawn)
         return Problem(data, design.model.family, regression, beta, partial(self._prior_errors, cell, part))
 
     def _beta(self, part: slice) -> np.ndarray:
-        if self._sample.beta is not None:
-            return _cut(self._sample.beta, part)
-        return (self.vectors(part) * _cut(self._sample.truth, part)[:, None]).sum(axis=0)
+        if self.sample.beta is not None:
+            return cut(self.sample.beta, part)
+        return (self.vectors(part) * cut(self.sample.truth, part)[:, None]).sum(axis=0)
 
     def _regression(self, cell: Cell, part: slice) -> Regression:
-        design, sample = self.design, self._sample
+        design, sample = self.design, self.sample
         nodes: list[Node] = [spectrum.ALPHA, spectrum.RSS]
         alpha, rss = self.machine(part).evaluator(cell_values(cell))(nodes, {})
-        lengths = cell.x_scale * np.sqrt(_cut(sample.lam, part))
+        lengths = cell.x_scale * np.sqrt(cut(sample.lam, part))
         x = self.vectors(part).swapaxes(0, 1) * lengths
-        spread = None if sample.spread is None else cell.x_scale * _cut(sample.spread, part)
+        spread = None if sample.spread is None else cell.x_scale * cut(sample.spread, part)
         return Regression(x, lengths * alpha, rss[0], design.rows - design.centred, spread)
 
     def _data_sets(self, cell: Cell, part: slice, drawn: Drawn | None) -> DataSets:
@@ -102,7 +111,3 @@ class Draws:
     def _prior_errors(self, cell: Cell, part: slice, rows: int) -> np.ndarray:
         normals = self.design.streams.rng(Stream.PRIOR, self.block).standard_normal((part.stop, rows))
         return cell.error_variance**0.5 * normals[part].T
-
-
-def _cut(values: np.ndarray, part: slice) -> np.ndarray:
-    return values if values.shape[-1] == 1 else values[..., part]

@@ -8,15 +8,16 @@ from itertools import accumulate
 import numpy as np
 
 from ridgedist import spectrum
+from ridgedist.estimators.applicability import applies_in
 from ridgedist.estimators.bases import base_of, setting_of
-from ridgedist.estimators.definition import Estimator
+from ridgedist.estimators.definition import NO_K, Estimator
 from ridgedist.fits.kinds import BaseFit
 from ridgedist.formula.primitives import Op
 from ridgedist.formula.tree import Axis, Node, ordered, substituted, total
 from ridgedist.measures.builtin import LOSS
-from ridgedist.measures.measure import Subject
+from ridgedist.measures.measure import TEST_ERROR, Subject
+from ridgedist.models import new_rows
 from ridgedist.models.design import Design
-from ridgedist.models.model import Model
 from ridgedist.shortcuts.choice import has_shortcut
 from ridgedist.shortcuts.sample import Wanted
 from ridgedist.simulation.analysis import Analysis
@@ -63,7 +64,17 @@ class Group:
     def needs_regression(self) -> bool:
         return not self.by_shortcut and (self.base.is_linear or spectrum.FITTED_VECTORS.value in self.inputs)
 
+    @cached_property
+    def derived(self) -> list[Node]:
+        return [node for node in ordered(self.outputs) if node.kind == "derived"]
+
     def needs_rows(self, design: Design) -> bool:
+        names = {node.value for node in self.derived}
+        if TEST_ERROR in names and new_rows.needs_data(design, self.base.is_linear):
+            return True
+        if design.is_wide:
+            in_spectrum = {TEST_ERROR} if design.has_spiked_rows else set()
+            return bool(names - in_spectrum or self.inputs & {"vectors", "call"})
         if self.rules_need_rows or self.by_shortcut:
             return self.rules_need_rows
         has_regression = has_shortcut(design) and not design.model.restriction
@@ -74,13 +85,14 @@ class Group:
 
 @dataclass(frozen=True)
 class Plan:
-    groups: tuple[Group, ...]
+    groups: tuple[Group, ...]  # without the estimators that do not apply
     first_rows: list[int]  # where each measure's rows begin, and the last one's end
     wanted: Wanted
 
 
 def plan(analysis: Analysis, design: Design) -> Plan:
-    return _plan(analysis, design.model)
+    """Designs that are not wide share their model's plan."""
+    return _plan(analysis, design if design.is_wide else Design(design.model, 0, 0.0, 0))
 
 
 def wanted_by(groups: Sequence[Group], design: Design) -> Wanted:
@@ -88,7 +100,7 @@ def wanted_by(groups: Sequence[Group], design: Design) -> Wanted:
     inputs = frozenset().union(*(group.inputs for group in groups if group.by_shortcut))
     rows, refits = any(group.needs_rows(design) for group in groups), not all(group.by_shortcut for group in groups)
     return Wanted(
-        vectors=rows or refits or bool(inputs & {"vectors", "call"}),
+        vectors=rows or refits or bool(inputs & {"vectors", "call", "press"}),
         noise=bool(inputs & {"mean_alpha", "var_alpha"}),
         df=any(group.needs_regression for group in groups) or bool(inputs & {"df", "call"}),
         rows=rows,
@@ -96,17 +108,20 @@ def wanted_by(groups: Sequence[Group], design: Design) -> Wanted:
 
 
 @lru_cache(maxsize=64)
-def _plan(analysis: Analysis, model: Model) -> Plan:
-    design, setting, estimators = Design(model, 0, 0.0, 0), setting_of(model), analysis.estimators
+def _plan(analysis: Analysis, design: Design) -> Plan:
+    model, setting, estimators = design.model, setting_of(design.model), analysis.estimators
     places: dict[BaseFit, list[int]] = {}
     for place, estimator in enumerate(estimators):
-        places.setdefault(base_of(estimator, setting), []).append(place)
+        if applies_in(estimator, design):
+            places.setdefault(base_of(estimator, setting), []).append(place)
 
     def by_shortcut(base: BaseFit) -> bool:
         return base == setting.linear and has_shortcut(design)
 
     def subject(estimator: Estimator) -> Subject:
         base = base_of(estimator, setting)
+        if design.is_wide:
+            return Subject(estimator, True, is_wide=True)
         if by_shortcut(base):
             return Subject(estimator, design.restriction_may_be_violated)
         return Subject(estimator, base.is_restricted, by_shortcut=False)
@@ -114,7 +129,9 @@ def _plan(analysis: Analysis, model: Model) -> Plan:
     groups, baseline_loss, baseline = [], {}, []
     if analysis.refers_to_baseline:
         base, loss = base_of(analysis.baseline, setting), subject(analysis.baseline).loss
-        if list(places) == [base]:
+        if not (places and applies_in(analysis.baseline, design)):
+            baseline_loss = {spectrum.BASELINE_LOSS: NO_K}
+        elif list(places) == [base]:
             baseline_loss, baseline = {spectrum.BASELINE_LOSS: loss}, [analysis.baseline]
         else:
             groups.append(Group(base, by_shortcut(base), (analysis.baseline,), (loss,)))

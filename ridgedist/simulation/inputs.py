@@ -17,6 +17,7 @@ _SIGMA, _X_SCALE = symbol("sigma"), symbol("x_scale")
 _UNIT_LAM = symbol("unit_lam", Axis.EIGEN)  # before x_scale
 _BETA_SCALE = symbol("beta_scale")
 _UNIT_TRUTH, _UNIT_ORIGIN = symbol("unit_truth", Axis.EIGEN), symbol("unit_origin", Axis.PREDICTOR)  # before beta_scale
+_UNIT_OUTSIDE_LOSS = symbol("unit_outside_loss")
 _NOISE_MEAN, _NOISE_VARIANCE = symbol("noise_mean", Axis.EIGEN), symbol("noise_variance", Axis.EIGEN)
 
 
@@ -59,6 +60,8 @@ def sample_values(design: Design, sample: Sample) -> dict[Node, np.ndarray]:
         values[_UNIT_ORIGIN] = np.zeros((p, 1)) if sample.beta is None else design.origin(sample.beta)
     if design.restriction_may_be_violated and sample.beta is not None:
         values[spectrum.OUTSIDE] = design.outside(sample.beta)
+    if sample.outside_loss is not None:
+        values[_UNIT_OUTSIDE_LOSS] = sample.outside_loss
     return values
 
 
@@ -68,7 +71,7 @@ def cell_values(cell: Cell) -> dict[Node, float]:
 
 
 @cache
-def meanings(responses: tuple[str, ...], scales_beta: bool) -> dict[Node, Node]:
+def meanings(responses: tuple[str, ...], scales_beta: bool, is_wide: bool) -> dict[Node, Node]:
     """The spectrum of a cell, in terms of those inputs."""
     weights: dict[str, Node | float] = {"outside": _X_SCALE, "smooth": 1.0, "errors": _SIGMA}
     centre = TRUE_ALPHA
@@ -87,10 +90,17 @@ def meanings(responses: tuple[str, ...], scales_beta: bool) -> dict[Node, Node]:
             spectrum.OUTSIDE_FITTED: _fitted("outside"),
             spectrum.OUTSIDE_RSS: _residual_product("outside", "outside") * _X_SCALE**2,
         }
-    always_fitted = dict.fromkeys((spectrum.NO_BASE_FIT, spectrum.SEPARATED, spectrum.NOT_CONVERGED), number(0))
+    failures = dict.fromkeys((spectrum.NO_BASE_FIT, spectrum.SEPARATED, spectrum.NOT_CONVERGED), number(0))
+    if is_wide:
+        outside = {
+            spectrum.OUTSIDE_LOSS: _UNIT_OUTSIDE_LOSS * _BETA_SCALE**2,
+            spectrum.OUTSIDE_FITTED: number(0),
+            spectrum.OUTSIDE_RSS: number(0),
+        }
+        failures[spectrum.NO_BASE_FIT] = number(1) - mapped(Op.LESS, 0, total(_UNIT_LAM))  # NaN for dependent rows
     return (
         outside
-        | always_fitted
+        | failures
         | {
             TRUE_ALPHA: _UNIT_TRUTH * _BETA_SCALE if scales_beta else _UNIT_TRUTH,
             spectrum.ORIGIN: _UNIT_ORIGIN * _BETA_SCALE if scales_beta else _UNIT_ORIGIN,

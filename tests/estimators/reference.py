@@ -194,7 +194,7 @@ RIDGE = {
     "MI1_tables": lambda d: d.hkb * max(d.alpha) / min(d.lam),
     "MI2_tables": lambda d: d.lw * max(d.alpha) / min(d.lam),
     "GCV": lambda d: d.least(lambda k: d.residual(k) / (d.n - d.intercept - d.trace(k)) ** 2),
-    "LOOCV": lambda d: d.least(d.press),
+    "LOOCV": lambda d: d.least(d.press, below=22 if d.p == d.x.shape[1] else 13),  # a singular X'X needs a larger k
     "Cp": lambda d: d.least(lambda k: d.residual(k) / d.s2 + 2 * d.trace(k)),
     "AIC": lambda d: d.least(lambda k: d.n * math.log(d.residual(k)) + 2 * d.trace(k)),
     "BIC": lambda d: d.least(lambda k: d.n * math.log(d.residual(k)) + math.log(d.n) * d.trace(k)),

@@ -69,8 +69,8 @@ def _step(node: Node, args: list[np.ndarray]) -> np.ndarray:
             return np.cumsum(args[0], axis=-2)
         case "trace":
             lam, k = args
-            rows = [_fold(Op.ADD, apply(Op.SHARE, lam, k[..., [row], :]) ** 2) for row in range(k.shape[-2])]
-            return np.concatenate(rows, axis=-2)
+            sums = [_fold(Op.ADD, apply(Op.SHARE, lam, k[..., [row], :]) ** 2) for row in range(k.shape[-2])]
+            return np.concatenate(sums, axis=-2)
         case "combine":
             matrix, vector = args
             columns = matrix.reshape(vector.shape[-2], -1, matrix.shape[-1])

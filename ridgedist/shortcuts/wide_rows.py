@@ -99,7 +99,8 @@ class WideFixed(WideRows):
         return Response(along[:, 0].T, residual)
 
     def _sample_of_piece(self, block: int, part: slice, with_left: bool) -> tuple[Sample, np.ndarray]:
-        design, errors, truths, squares = self.design, [], [], []
+        design, errors, squares = self.design, [], []
+        truths: list[np.ndarray] = []
         for slab in design.slabs(part):
             errors.append(self._errors(block, slab, self.z))
             if design.model.coefficients == "random" or not truths:

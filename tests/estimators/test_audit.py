@@ -223,7 +223,7 @@ def test_check_at_the_edges_of_n_and_p(tmp_path, n, p):
     [
         ('estimators = ["Thisted"]', 2, "estimators: Thisted needs at least 3 free coefficients, and there are 2"),
         ('define.mine = "2 * Thisted"', 2, "estimators: mine needs at least 3"),
-        ('estimators = ["OLS"]', 12, "n = 12 is too small"),
+        ('estimators = ["HKB"]', 12, "none of them"),
         ('define.mine = "sum(s2)"', 3, "define.mine: k: sum reduces over coefficients"),
     ],
 )

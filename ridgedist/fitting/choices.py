@@ -62,7 +62,8 @@ def choose_estimators(
 
     def reason_against(estimator: Estimator) -> str | None:
         reason = objection(estimator, fits.setting)
-        if not reason and has_all and fits.convention.family is None and estimator.base is None:
+        is_plain = fits.convention.family is None and estimator.base is None
+        if not reason and has_all and is_plain and estimator.name.partition("(")[0] not in (define or {}):
             reason = why_not(estimator, fits.linear)
             return None if reason == fits.linear.collinearity else reason
         return reason

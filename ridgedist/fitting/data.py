@@ -141,7 +141,16 @@ def from_table(
             for row in [] if drop_missing else table.rows[np.isnan(y)].tolist():
                 raise InputError(f"column {response!r}, row {row}: the value is missing. Fill it in, or drop the row")
         named["y"] = response, y
-    values = table.numbers([*numeric, *others.values()], drop_missing)
+    try:
+        values = table.numbers([*numeric, *others.values()], drop_missing)
+    except InputError:
+        if (
+            "y" in others
+            and _holds_words(table, name := others["y"])
+            and len(table_factor(table, name).categories) == 2
+        ):
+            raise InputError(f"{table.path}: column {name!r} has two labels. Fit it with --family logistic") from None
+        raise
     named |= {role: (name, values[:, len(numeric) + j]) for j, (role, name) in enumerate(others.items())}
     coded = {name: table_factor(table, name) for name in names if name in factors}
     return Given(tuple(names), values[:, : len(numeric)], coded, named, table.rows.tolist(), labels)

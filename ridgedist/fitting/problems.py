@@ -111,7 +111,7 @@ class RealProblem(Problem):
         if (self.family.name, self.family.link) == ("logistic", "logit"):
             offer = f"Use Firth's fit, with estimators such as ML@firth and HKB@firth. {offer}"
         if plain.regression.is_wide:
-            by = "as they must be with so many predictors"
+            by = "by so many predictors"
         else:
             kept = np.arange(len(data.names)) if plain.has_full_rank else _independent(plain.axes.matrix)
             found = separating_columns(self.family, replace(self.data, x=data.x.T[None, kept]))

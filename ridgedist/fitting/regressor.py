@@ -37,8 +37,8 @@ class RidgeRegressor(RegressorMixin, BaseEstimator):
     there are too few rows for HKB. In a family other than the normal, a number penalises the likelihood.
     `scale`, `intercept`, `df`, `family`, `link` and `fits` are those of `ridgedist.fit`.
 
-    Fitting sets `k_`, `convention_`, `coef_` and `intercept_`, the last two in the data's units. Each of several
-    responses has its own k. `sample_weight` gives case weights, as `weights` does in `ridgedist.fit`.
+    Fitting sets `k_`, `convention_`, `coef_` and `intercept_`, the last two in the data's units. The normal family
+    takes several responses, each with its own k. `sample_weight` is the `weights` of `ridgedist.fit`.
     A k that is negative or undefined on the data raises InputError.
     """
 
@@ -66,7 +66,7 @@ class RidgeRegressor(RegressorMixin, BaseEstimator):
         self.fits = fits
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = validate_data(self, X, y, y_numeric=True, multi_output=True, **_CHECKS)
+        x, y = validate_data(self, X, y, y_numeric=True, multi_output=self.family == "normal", **_CHECKS)
         self.family_ = choose_family(self.family, self.link)
         convention = Convention(self.scale, self.intercept, self.df, family=self.family_)
         _fit_each(self, x, _dense(y).reshape(y.shape[0], -1).T, sample_weight, convention, self.fits)
@@ -80,7 +80,8 @@ class RidgeRegressor(RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self.family == "normal"
         tags.target_tags.positive_only = self.family != "normal"
         return tags
 
@@ -88,8 +89,9 @@ class RidgeRegressor(RegressorMixin, BaseEstimator):
 class RidgeClassifier(ClassifierMixin, BaseEstimator):
     """Logistic ridge regression whose k is chosen by a rule.
 
-    `k` is as in `RidgeRegressor`. "auto" is "HKB@firth", and a number penalises the likelihood: both exist where
-    the classes are separated. `link` is "logit", "probit" or "cloglog", and Firth's fit needs the first.
+    `k` is as in `RidgeRegressor`. A number penalises the likelihood, and so does "auto", with HKB's k from
+    Firth's fit. Both exist where the classes are separated.
+    `link` is "logit", "probit" or "cloglog", and Firth's fit needs the first.
     With more than two classes, each is fitted against the rest, and has its own row of `coef_` and its own `k_`.
     """
 
@@ -181,7 +183,7 @@ def _rule(k: Any, fits: BaseFits) -> tuple[list[str], dict[str, Any]]:
     family = fits.convention.family
     if k == "auto":
         if family and (family.name, family.link) == ("logistic", "logit"):
-            return ["HKB@firth"], {}
+            return [], {"rule": {"k": "HKB", "fit": "firth", "penalised": True}}
         return ["HKB" if family or fits.linear.df else "REML"], {}
     if isinstance(k, str) and ("@" in k or k in catalogue().tables or k in catalogue().names()):
         return [k], {}

@@ -16,6 +16,7 @@ from ridgedist.report.plots.figures import label, look, new_figure, style
 _NAMED = 16  # lines in a legend
 _MARKED = 150  # values of k on a trace
 _POINTS = 5000
+_TRACED = 1000  # predictors on a trace
 
 
 def trace_plot(fit: xr.Dataset) -> Figure:
@@ -33,14 +34,18 @@ def trace_plot(fit: xr.Dataset) -> Figure:
     lam = fit.eigenvalue.values
     ends = [lam[-1] / 50, lam[0] * 5, *(k for k, _ in marked)]
     grid = np.geomspace(min(ends) / 2, max(ends) * 2, 400)
-    trace = ridge_trace(fit, grid).values
+    shown = fit
+    if fit.sizes["predictor"] > _TRACED:
+        sizes = np.abs(ridge_trace(fit, grid[::20]).values).max(axis=0)
+        shown = fit.isel(predictor=np.sort(np.argsort(-sizes, kind="stable")[:_TRACED]))
+    trace = ridge_trace(shown, grid).values
     named = set(np.argsort(-np.abs(trace).max(axis=0), kind="stable")[:_NAMED])
     with style():
         figure = new_figure(max(6.5, 2 + 0.12 * len(marked)), 4.4)
         axes = figure.add_subplot(xscale="log", xlim=grid[[0, -1]], xlabel="k", ylabel="coefficient of the scaled X")
         axes.axhline(0, color="0.6", linewidth=0.5)
         for i, j in enumerate(sorted(named)):
-            axes.plot(grid, trace[:, j], label=label(fit.predictor.values[j], 30), **_line(i))
+            axes.plot(grid, trace[:, j], label=label(shown.predictor.values[j], 30), **_line(i))
         axes.plot(grid, np.delete(trace, list(named), axis=1), color="0.8", linewidth=0.6, zorder=1)
         _mark(axes, marked)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), title="largest" if trace.shape[1] > _NAMED else None)
@@ -48,7 +53,11 @@ def trace_plot(fit: xr.Dataset) -> Figure:
             f"{', '.join(label(name) for name in reasons if reasons[name] == reason)} ({reason})"
             for reason in dict.fromkeys(reasons.values())
         ]
-        base = "" if fit.attrs["base_fit"] == "least-squares" else f" Base fit: {label(fit.attrs['base_fit'])}."
+        base = "" if fit.attrs["base_fit"] == "least-squares" else f" Base fit: {label(fit.attrs['base_fit'], 80)}."
+        if fit.attrs["base_fit"].startswith("penalised, "):
+            base += " The trace holds W as it is there, and is approximate elsewhere."
+        if shown is not fit:
+            base += f" Only the {_TRACED:,} largest coefficients are drawn."
         _caption(figure, f"{fit.attrs['convention']}.{base}" + (f" Not marked: {'; '.join(groups)}." if groups else ""))
     return figure
 

@@ -72,10 +72,11 @@ def _rules(fit: xr.Dataset, format: str) -> Grid:
     for label, places in (("eff. df", 2), ("R2", 4)):
         columns[label] = [None if math.isnan(each) else Number(f"{each:z.{places}f}") for each in columns[label]]
     remarks = fit.note.where(fit.status == OK, fit.status.str.replace(":.*", "")).values.tolist()
-    notes = [
-        f"Convention for k: {fit.attrs['convention']}.",
-        "Plug-in MSE is that of the scaled coefficients.",
-    ]
+    notes = [f"Convention for k: {fit.attrs['convention']}."]
+    if fit.attrs["df"]:
+        notes.append("Plug-in MSE is that of the scaled coefficients.")
+    else:
+        del columns["plug-in MSE"]
     if "deviance" in fit:
         notes.append(f"R2 is the share of the null deviance, {fit.null_deviance.item():.6g}, that is explained.")
     if "cv_error" in fit:

@@ -76,6 +76,7 @@ def test_a_response_of_labels(labels, place):
     frame.to_csv("data.csv", index=False)
     line = "fit data.csv --response y --family logistic --folds 0"
     assert "column 'y', row 7: the value is missing" in run(line, status=2).stderr
+    assert "--family logistic" in run("fit data.csv --response y", status=2).stderr
     table = csv(f"{line} --drop-missing")
     expected = ridgedist.fit(np.delete(x, 5, 0), np.delete(y, 5), family="logistic", folds=0)
     assert_close(table.filter(like="coef(").to_numpy(), expected.coef)

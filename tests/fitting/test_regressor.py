@@ -12,7 +12,14 @@ from tests.assertions import assert_close
 
 @pytest.mark.parametrize(
     "model",
-    [RidgeRegressor(), RidgeRegressor("LOOCV"), RidgeRegressor(0.01), RidgeClassifier(), RidgeClassifier(0.1)],
+    [
+        RidgeRegressor(),
+        RidgeRegressor("LOOCV"),
+        RidgeRegressor(0.01),
+        RidgeRegressor(0.01, family="poisson"),
+        RidgeClassifier(),
+        RidgeClassifier(0.1),
+    ],
     ids=repr,
 )
 def test_scikit_learns_checks(model):

@@ -62,6 +62,7 @@ def test_rules_that_need_s2_are_left_out_or_refused():
     assert {"OLS", "GCV", "PCR", "EM"} <= set(everything.estimator.values) and "HKB" not in everything.estimator
     assert set(everything.status.values) == {"ok"}
     assert "needs the residuals" in fit(x, y, ["HKB", "GCV"]).status[0].item()
+    assert "needs the residuals" in fit(x, y, "all", define={"own": "s2"}, folds=0).status[-1].item()
     for rule, message in (("HKB", "HKB does not exist.*REML"), ("GCV@huber", "more rows than coefficients")):
         with pytest.raises(InputError, match=message):
             fit(x, y, rule)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from ridgedist.estimators.definition import Estimator
 from ridgedist.experiment import model_keys
 from ridgedist.experiment.fits import resolve_fits
 from ridgedist.experiment.keys import plain
-from ridgedist.fits.kinds import Mixed, Restricted
+from ridgedist.fits.kinds import BaseFit, Mixed, Restricted
 from ridgedist.fitting.base_fits import BaseFits
 from ridgedist.fitting.estimates import why_not
 
@@ -50,13 +51,18 @@ def default_estimators(fits: BaseFits, has_own: bool) -> list[str]:
     return names
 
 
+@cache
+def _built_in_fits() -> Mapping[str, BaseFit]:
+    return resolve_fits({})
+
+
 def choose_estimators(
     names: str | Sequence[str], define: Tables, tables: Tables, fits: BaseFits
 ) -> tuple[Estimator, ...]:
     """`tables` define base fits, as `[fits.NAME]` does. "all" leaves out the rules that do not exist on these data."""
     if not isinstance(define, Mapping | None):
         raise InputError('define: expected names with definitions, such as {"mine": {"k": "2 * HKB"}}')
-    bases = resolve_fits(plain({} if tables is None else tables))
+    bases = _built_in_fits() if tables is None else resolve_fits(plain(tables))
     names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     has_all = any(str(name).strip().lower() == "all" for name in names)
 

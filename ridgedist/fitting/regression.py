@@ -106,8 +106,12 @@ class Regression:
 
     def x_and_y(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """The same rows, with no temporary array of their whole size."""
+        blocks = list(spans(stop - start, len(self.x_scale), least=1))
+        if len(blocks) == 1:
+            block = self.rows(start, stop)
+            return block[:, :-1], block[:, -1]
         x, y = np.empty((stop - start, self.p)), np.empty(stop - start)
-        for first, last in spans(stop - start, len(self.x_scale), least=1):
+        for first, last in blocks:
             block = self.rows(start + first, start + last)
             x[first:last], y[first:last] = block[:, :-1], block[:, -1]
         return x, y
@@ -117,7 +121,8 @@ class Regression:
         x, y = self.data.x[chosen], self.data.y[chosen]
         rows = np.empty((len(x), x.shape[1] + 1))
         np.divide(x - self.x_centre, self.x_scale, out=rows[:, :-1])
-        rows[:, self.constant] = 0
+        if len(self.constant):
+            rows[:, self.constant] = 0
         rows[:, -1] = y - self.y_centre
         if self.data.weights is not None:
             rows *= np.sqrt(self.data.weights[chosen, None])

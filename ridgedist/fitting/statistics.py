@@ -1,6 +1,6 @@
 """Standard errors, tests and measures of fit, each with the estimator's k taken as fixed."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ridgedist.fitting.estimates import Estimates, Shrunk
 from ridgedist.fitting.problems import best_intercept
 from ridgedist.fitting.regression import Regression
 from ridgedist.fitting.validation import Loss, squared_error
-from ridgedist.formula.tree import Axis, number, symbol
+from ridgedist.formula.tree import Axis, Node, number, symbol
 
 _SHRINK = symbol("shrink", Axis.EIGEN)
 _BY_PREDICTOR = ("coef_se", "t", "p_value")
@@ -63,9 +63,14 @@ def _total_loss(regression: Regression, loss: Loss, eta: np.ndarray) -> float:
     return float(np.sum(loss(y, eta) * (1 if weights is None else weights)))
 
 
+@cache
+def _formulas(test: inference.Test, s2_is_known: bool) -> tuple[Node, ...]:
+    return *inference.reference(_SHRINK, test, s2_is_known), inference.relative_variances(_SHRINK)
+
+
 def _of_shrinkage(group: Shrunk, coef: np.ndarray, test: inference.Test, s2_is_known: bool) -> dict[str, np.ndarray]:
     base, shrink, regression = group.base, group.shrink, group.base.regression
-    formulas = [*inference.reference(_SHRINK, test, s2_is_known), inference.relative_variances(_SHRINK)]
+    formulas = _formulas(test, s2_is_known)
     s2, df, variances = (each.T for each in base.evaluator(with_vectors=False)(formulas, {_SHRINK: shrink.T}))
     if base.covariance is not None:
         variances = shrink**2 * base.covariance.diagonal()

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from numpy.testing import assert_allclose
 
 from ridgedist import InputError, risk
+from tests.assertions import assert_close
 from tests.fitting.dense import cases
 
 BETA = np.array([-1.5, -2, -3, 5, -4])
@@ -16,7 +16,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=60)
 
 
 def close(actual, expected):
-    assert_allclose(actual, expected, rtol=0, atol=1e-9 * np.abs(expected).max())
+    assert_close(actual, expected, rtol=0, atol=1e-9 * np.abs(expected).max())
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +45,8 @@ def test_nominal_matrices_equal_the_dense_equations(c):
     close(risk.mse_nominal(c.x, c.beta, c.sigma2, **arguments), c.sigma2 * c.N(0))
     close(risk.mse_nominal(c.x, c.beta, c.sigma2, c.k, **arguments), c.eq11(c.k))
     gain = c.eq11(0) - c.eq11(c.k)
-    assert_allclose(risk.dm(c.x, c.beta, c.sigma2, c.k, **arguments), gain, atol=1e-11)
-    assert_allclose(risk.delta(c.x, c.beta, c.sigma2, c.k, **arguments), np.trace(gain), atol=1e-11)
+    assert_close(risk.dm(c.x, c.beta, c.sigma2, c.k, **arguments), gain, atol=1e-11)
+    assert_close(risk.delta(c.x, c.beta, c.sigma2, c.k, **arguments), np.trace(gain), atol=1e-11)
 
 
 @quick

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from numpy.testing import assert_allclose
 
 from ridgedist import InputError
 from ridgedist.spectrum import decompose, signs
@@ -13,6 +12,7 @@ from ridgedist.transforms import (
     optimal_weights,
     subspace,
 )
+from tests.assertions import assert_close
 from tests.fitting.dense import cases
 
 YATCHEW = {
@@ -27,15 +27,15 @@ quick = settings(derandomize=True, deadline=None, max_examples=60)
 
 @pytest.mark.parametrize("order", YATCHEW)
 def test_published_weights_are_reproduced_and_accepted(order):
-    assert_allclose(optimal_weights(order), YATCHEW[order], atol=1e-4)
+    assert_close(optimal_weights(order), YATCHEW[order], atol=1e-4)
     weights = np.array(difference_weights(YATCHEW[order]))
-    assert_allclose([weights.sum(), weights @ weights], [0, 1], atol=1e-15)
+    assert_close([weights.sum(), weights @ weights], [0, 1], atol=1e-15)
 
 
 @pytest.mark.parametrize("order", [1, 2, 7, 60, MAX_ORDER])
 def test_optimal_weights_have_equal_autocorrelations(order):
     weights = optimal_weights(order)
-    assert_allclose(np.correlate(weights, weights, "full")[order:], [1] + [-0.5 / order] * order, atol=1e-11)
+    assert_close(np.correlate(weights, weights, "full")[order:], [1] + [-0.5 / order] * order, atol=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ def test_bad_weights(given, message):
 def test_differencing_equals_the_dense_matrix(c):
     weights = optimal_weights(c.order)
     for rows in (c.x, c.y):
-        assert_allclose(difference(rows, weights), c.D @ rows, atol=1e-12)
-        assert_allclose(difference_transposed(c.D @ rows, weights), c.D.T @ c.D @ rows, atol=1e-12)
+        assert_close(difference(rows, weights), c.D @ rows, atol=1e-12)
+        assert_close(difference_transposed(c.D @ rows, weights), c.D.T @ c.D @ rows, atol=1e-12)
 
 
 @quick
@@ -70,8 +70,8 @@ def test_subspace_with_redundant_rows_of_any_size(c):
     p = len(c.beta)
     space = subspace(p, [*c.R, 1e9 * c.R.sum(axis=0), np.zeros(p)], [*c.r, 1e9 * c.r.sum(), 0])
     inverse = np.linalg.pinv(c.R)
-    assert_allclose(space.origin, inverse @ c.r, atol=1e-9)
-    assert_allclose(space.basis @ space.basis.T, np.eye(p) - inverse @ c.R, atol=1e-10)
+    assert_close(space.origin, inverse @ c.r, atol=1e-9)
+    assert_close(space.basis @ space.basis.T, np.eye(p) - inverse @ c.R, atol=1e-10)
     g = np.linalg.qr(c.x[: p - len(c.R), : p - len(c.R)])[0]
     assert (signs(space.basis @ g) == signs(g)).all()
 
@@ -102,8 +102,8 @@ def test_eigenvectors_do_not_depend_on_the_basis(c):
     basis = subspace(len(c.beta), c.R).basis
     other = basis @ np.linalg.qr(c.x[: basis.shape[1], : basis.shape[1]])[0]
     (u, lam, axes), (_, _, other_axes) = decompose(c.x @ basis, basis), decompose(c.x @ other, other)
-    assert_allclose(u * np.sqrt(lam) @ axes.T, c.x @ basis, atol=1e-10)
-    assert_allclose(basis @ axes, other @ other_axes, atol=1e-9)
+    assert_close(u * np.sqrt(lam) @ axes.T, c.x @ basis, atol=1e-10)
+    assert_close(basis @ axes, other @ other_axes, atol=1e-9)
     assert ((basis @ axes)[-1] > 0).all()
 
 

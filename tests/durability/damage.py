@@ -9,11 +9,11 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
 
 import ridgedist
 from ridgedist import report
 from ridgedist.results.status import status
+from tests.assertions import assert_close_results
 
 STUDY = {
     "replications": 300,
@@ -59,9 +59,8 @@ class Warnings(logging.Handler):
 
 
 def assert_same(results, truth, but=()):
-    assert truth.mse.notnull().all()
     names = [name for name in truth.data_vars if name not in but]
-    xr.testing.assert_allclose(results[names].reset_coords(drop=True), truth[names].reset_coords(drop=True), rtol=1e-9)
+    assert_close_results(results[names].reset_coords(drop=True), truth[names].reset_coords(drop=True), rtol=1e-9)
 
 
 def trial(sound, store, seed):
@@ -91,9 +90,7 @@ def trial(sound, store, seed):
         results = ridgedist.load(store)
         assert results.complete
         names = [name for name in truth.data_vars if name not in [*unsure, "ratio_se", "tied_with_best"]]
-        xr.testing.assert_allclose(
-            results[names].reset_coords(drop=True), truth[names].reset_coords(drop=True), rtol=1e-5
-        )
+        assert_close_results(results[names].reset_coords(drop=True), truth[names].reset_coords(drop=True), rtol=1e-5)
     if not unsure:
         with Warnings() as said:
             assert_same(ridgedist.load(store), truth)

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import ridgedist
 from ridgedist.cli import main
 from ridgedist.results import arrays, journal
+from tests.assertions import assert_identical_results
 from tests.durability.damage import STUDY, VERDICTS, assert_same, format_1, trial
 
 PART = STUDY | {"grid": STUDY["grid"] | {"n": 10}, "models": {"a": {"p": 3}}}
@@ -61,7 +62,7 @@ def test_a_flipped_bit_in_an_array_without_checksums(old, caplog):
     truth = ridgedist.load(old)
     assert not caplog.text
     flip(old / "mse" / "0.0.0.0.0", 16, bit=1)  # the last bit of the first number
-    xr.testing.assert_identical(ridgedist.load(old), truth)
+    assert_identical_results(ridgedist.load(old), truth)
     assert "damaged, in mse." in caplog.text
 
 

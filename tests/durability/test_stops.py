@@ -14,6 +14,7 @@ import ridgedist
 from ridgedist.execution import checkpoints
 from ridgedist.results.status import status
 from ridgedist.results.store import Store
+from tests.assertions import assert_equal_results
 from tests.cluster import rules
 from tests.cluster.site import REPLICATIONS, assert_same_bits, assert_true, eventually, study, unbroken
 from tests.durability.hurried import keep_saving
@@ -76,7 +77,12 @@ def test_a_live_run_shows_its_status_keeps_others_out_and_loses_seconds_to_a_kil
 @pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 1), (signal.SIGHUP, 2)])
 def test_a_signal_saves_and_exits_without_waiting_for_tasks(site, number, workers):
     site.set("slow")
-    driver = site.run("--workers", workers)
+    # Under nohup, or in a script's background, the signal is ignored, and the driver would inherit that.
+    usual = signal.signal(number, signal.SIG_DFL)
+    try:
+        driver = site.run("--workers", workers)
+    finally:
+        signal.signal(number, usual)
     eventually(lambda: len(site.batches()) > workers)
     site.set("hold")
     eventually(lambda: len(site.batches("begun")) > len(site.batches()))
@@ -105,7 +111,7 @@ def test_a_signal_waits_until_the_store_is_written(tmp_path, monkeypatch):
 def test_a_full_disk_ends_the_run_and_leaves_the_last_good_store(site):
     """A limit on the size of files fails a write part of the way through, as a full disk does."""
     site.set("slow")
-    driver = site.run()
+    driver = site.run(PYTHONDONTWRITEBYTECODE="1")  # or the limit could cut short a .pyc that later runs load
     site.saves_more()
     saved, room = site.saved(), (site.store / "state" / "journal").stat().st_size + 100
     site.clear("ended")  # or the estimator's own notes could meet the limit
@@ -135,5 +141,5 @@ def test_a_store_that_cannot_be_replaced_keeps_its_results_and_the_new_work(tmp_
     monkeypatch.setattr(checkpoints, "_CHECKPOINT_SECONDS", 0)
     with pytest.raises(ridgedist.RunError, match="No space left on device"):
         ridgedist.simulate(study(), tmp_path / "long.zarr", replications=5000)
-    xr.testing.assert_equal(ridgedist.load(tmp_path / "long.zarr"), unbroken(5000))
+    assert_equal_results(ridgedist.load(tmp_path / "long.zarr"), unbroken(5000))
     assert not list(tmp_path.glob("*.new"))

@@ -13,6 +13,7 @@ from ridgedist.cli import main
 from ridgedist.results import contents, journal
 from ridgedist.results.status import status
 from ridgedist.results.store import Store
+from tests.assertions import assert_close_results, assert_identical_results
 
 STUDY = {
     "replications": 500,
@@ -30,7 +31,7 @@ def store(tmp_path):
 
 def assert_grows(store):
     grown = ridgedist.simulate(STUDY, store.path, replications=600)
-    xr.testing.assert_allclose(grown, ridgedist.simulate(STUDY, replications=600), rtol=1e-12, atol=1e-15)
+    assert_close_results(grown, ridgedist.simulate(STUDY, replications=600), rtol=1e-12, atol=1e-15)
     assert not store.new.exists() and not store.old.exists()
 
 
@@ -42,7 +43,7 @@ def test_a_kill_while_publishing(store, caplog, moment):
         shutil.rmtree(store.new / "mse")
     elif moment == "between the renames":
         store.path.rename(store.old)
-    xr.testing.assert_identical(ridgedist.load(store.path), before)
+    assert_identical_results(ridgedist.load(store.path), before)
     assert_grows(store)
     assert "computing only what it lacks" in caplog.text
 
@@ -110,7 +111,7 @@ def test_an_array_that_this_release_does_not_know_is_not_taken_for_the_users(sto
 
 def test_a_path_with_two_colons_is_a_path(tmp_path):
     results = ridgedist.simulate(STUDY, tmp_path / "a::b" / "c::d.zarr")
-    xr.testing.assert_identical(ridgedist.load(tmp_path / "a::b" / "c::d.zarr"), results)
+    assert_identical_results(ridgedist.load(tmp_path / "a::b" / "c::d.zarr"), results)
     assert (tmp_path / "a::b" / "c::d.zarr" / "mse" / ".zarray").exists()
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from ridgedist import InputError
 from ridgedist.estimators.catalogue import select
+from tests.assertions import assert_close, assert_equal
 from tests.estimators.batches import regressions, run
 
 X, Y, _ = regressions(0, 6, 20, 4)
@@ -30,25 +31,25 @@ def test_the_names_that_a_formula_sees():
         "n + p / 10 + df * 100 + intercept / 100": 1520.41,
     }
     found = run([], {f"e{place}": text for place, text in enumerate(expected)}, X, Y, intercept=True)
-    np.testing.assert_allclose([each.k[0] for each in found.values()], list(expected.values()))
+    assert_close([each.k[0] for each in found.values()], list(expected.values()))
 
 
 def test_definitions_and_their_parts_refer_to_each_other_in_any_order():
     define = {"first": {"k": "half * second", "half": "quarter * 2", "quarter": 0.25}, "second": "4 * HM"}
     found = run("HKB", define, X, Y)
-    np.testing.assert_allclose(found["first"].k, 2 * found["HKB"].k)
+    assert_close(found["first"].k, 2 * found["HKB"].k)
 
 
 def test_hiding_an_entry_changes_no_other_entry():
     usual, hidden = run(["D4"], {}, X, Y), run(["D4", "HKB"], {"HKB": 5, "mine": "HKB + 1"}, X, Y)
     assert (hidden["HKB"].k == 5).all() and (hidden["mine"].k == 6).all()
-    np.testing.assert_array_equal(hidden["D4"].k, usual["D4"].k)
+    assert_equal(hidden["D4"].k, usual["D4"].k)
 
 
 def test_lists_sweep_every_combination():
     found = run([], {"r": {"k": [0, "HKB"], "d": np.array([0.5, 1]), "shrink": "(lam + k * d) / (lam + k)"}}, X, Y)
     assert list(found) == ["r(k=0, d=0.5)", "r(k=0, d=1)", "r(k=HKB, d=0.5)", "r(k=HKB, d=1)"]
-    np.testing.assert_allclose(found["r(k=HKB, d=0.5)"].coef, run("TP", {}, X, Y)["TP"].coef)
+    assert_close(found["r(k=HKB, d=0.5)"].coef, run("TP", {}, X, Y)["TP"].coef)
 
 
 def test_an_infinite_k_is_the_limit():

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import xarray as xr
 
 import ridgedist
 from ridgedist.moments import BATCHES, COUNT, SUMS, WIDE
 from ridgedist.results.comparisons import pairing_groups, ties
+from tests.assertions import assert_close
 
 SEEDS = range(1000)
 PAPER = ["OLS", "HK", "HKB", "LW", "MI1_tables", "MI2_tables"]
@@ -141,7 +141,7 @@ def test_precision_stops_each_cell_at_its_first_precise_check():
         ridgedist.simulate(experiment | {"precision": None}, replications=r).squeeze().sel(n=200) for r in (4000, 8000)
     )
     assert (sooner.mse_se / sooner.mse).max() > 0.01 >= (then.mse_se / then.mse).max()
-    xr.testing.assert_allclose(then.mse, results.mse.sel(n=200), rtol=1e-12)
+    assert_close(then.mse, results.mse.sel(n=200), rtol=1e-12)
 
 
 def test_an_estimator_left_at_a_lower_count_is_still_compared(tmp_path):

@@ -8,6 +8,7 @@ import zarr
 
 import ridgedist
 from ridgedist import report
+from tests.assertions import assert_close_results, assert_identical_results
 from tests.durability.damage import format_1
 
 
@@ -31,7 +32,7 @@ def test_it_grows(store):
     before = ridgedist.load(store).mse.sel(model="fixed")
     grown, fresh = ridgedist.simulate(study, store, 300), ridgedist.simulate(study, replications=300)
     assert grown.mse.notnull().all()
-    xr.testing.assert_allclose(grown, fresh, rtol=1e-5)  # a search gives six digits, and CPUs differ in rounding
+    assert_close_results(grown, fresh, rtol=1e-5)  # a search gives six digits, and CPUs differ in rounding
     stored = xr.open_zarr(store)
     assert stored.format_version == 2
     assert (stored.mse.sel(model="fixed", estimator=before.estimator).values == before.values).all()
@@ -41,5 +42,5 @@ def test_its_verdicts_are_not_taken_from_its_arrays(store, caplog):
     truth = ridgedist.load(store)
     flags = zarr.open_array(store / "tied_with_best", mode="r+")
     flags[...] = ~truth.tied_with_best.values
-    xr.testing.assert_identical(ridgedist.load(store), truth)
+    assert_identical_results(ridgedist.load(store), truth)
     assert not caplog.text

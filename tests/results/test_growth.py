@@ -5,7 +5,6 @@ import json
 
 import numpy as np
 import pytest
-import xarray as xr
 from click.testing import CliRunner
 
 import ridgedist
@@ -13,7 +12,13 @@ from ridgedist.cli import main
 from ridgedist.execution import chunk
 from ridgedist.experiment import models
 from ridgedist.results import growth
-from tests.assertions import assert_close
+from tests.assertions import (
+    assert_close,
+    assert_close_results,
+    assert_equal,
+    assert_equal_results,
+    assert_identical_results,
+)
 
 STUDY = {
     "seed": 3,
@@ -77,14 +82,14 @@ def test_a_study_grown_in_steps_equals_one_run_at_once(store, computed):
     assert computed == {key: 15_000 if key in was_stored else 20_000 for key in computed}
     at_once = ridgedist.simulate(study)
     for results in (grown, ridgedist.load(store).sel(estimator=at_once.estimator.values)):
-        xr.testing.assert_allclose(results.drop_vars("ratio_se"), at_once.drop_vars("ratio_se"), rtol=1e-12, atol=1e-15)
-        np.testing.assert_allclose(results.ratio_se, at_once.ratio_se, rtol=1e-12, atol=1e-15)
+        assert_close_results(results.drop_vars("ratio_se"), at_once.drop_vars("ratio_se"), rtol=1e-12, atol=1e-15)
+        assert_close(results.ratio_se, at_once.ratio_se, rtol=1e-12, atol=1e-15)
 
 
 def test_the_same_study_again_computes_nothing(store, computed):
     before = ridgedist.load(store)
     retyped = edited(define={"mine": {"k": "2*HKB", "about": "a note"}}, models={"a": {"p": 4.0, "redraw": True}})
-    assert ridgedist.simulate(retyped, store).mse.equals(before.mse.assign_coords(ridgedist.load(store).coords))
+    assert_equal(ridgedist.simulate(retyped, store).mse, before.mse)
     assert not computed
 
 
@@ -96,7 +101,7 @@ def test_asking_for_less_leaves_the_store_whole(store, computed, caplog):
     assert results.mse.shape == (1, 1, 1, 1, 2)
     assert (results.replications == 5000).all()
     assert "5,000 replications, not 100" in caplog.text
-    xr.testing.assert_equal(ridgedist.load(store), before)
+    assert_equal_results(ridgedist.load(store), before)
 
 
 def test_an_estimator_added_at_a_lower_count_catches_up(store):
@@ -134,7 +139,7 @@ def test_a_change_is_refused_and_overwrite_recomputes_only_that(store, computed,
     assert snapshot(store) == before
     results = ridgedist.simulate(study, store, overwrite=True)
     assert {name for _, name, _ in computed} == redone
-    xr.testing.assert_identical(results, ridgedist.simulate(study))
+    assert_identical_results(results, ridgedist.simulate(study))
 
 
 def test_an_edited_data_file_is_noticed(tmp_path):
@@ -159,13 +164,13 @@ def test_a_new_baseline_costs_nothing_unless_a_measure_counted_against_the_old(s
 def test_the_stored_experiment_reruns_to_the_same_results(tmp_path):
     study = edited(define={"ridge": {"k": [0, 0.5]}}, models={"b": {"p": {"each": [2, 3]}, "difference": 2}})
     first = ridgedist.simulate(study, tmp_path / "s.zarr")
-    xr.testing.assert_equal(ridgedist.simulate(json.loads(first.attrs["experiment"])), first)
+    assert_equal_results(ridgedist.simulate(json.loads(first.attrs["experiment"])), first)
 
 
 def test_precision_grows_as_it_runs(store):
     study = edited(precision=0.005, replications=10**6)
     ridgedist.simulate(edited(study, estimators=["HKB"], precision=0.01), store)
-    xr.testing.assert_allclose(ridgedist.simulate(study, store), ridgedist.simulate(study), rtol=1e-11)
+    assert_close_results(ridgedist.simulate(study, store), ridgedist.simulate(study), rtol=1e-11)
 
 
 def test_the_stored_experiment_has_the_count_behind_the_results(store):
@@ -179,7 +184,7 @@ def test_prune_leaves_what_a_fresh_run_would_and_computes_nothing(store, compute
     less = edited(estimators=["HKB"], grid={"n": [20]})
     ridgedist.simulate(less, store, prune=True)
     assert not computed
-    xr.testing.assert_identical(ridgedist.load(store), ridgedist.simulate(less))
+    assert_identical_results(ridgedist.load(store), ridgedist.simulate(less))
     assert not (store / "bias").exists()
 
 

@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-import xarray as xr
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -12,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import ridgedist
 from ridgedist.fits import robust
-from tests.assertions import assert_below, assert_close
+from tests.assertions import assert_below, assert_close, assert_identical_results
 from tests.simulation import plain
 from tests.simulation.models import FALSE, LAWS, MODELS, TRUE
 
@@ -130,7 +129,7 @@ def test_the_bits_do_not_depend_on_the_workers_and_a_stored_study_can_be_rerun_f
     estimators = ["OLS", "HKB@mm", "HKB@bisquare", "fixed@prior"]
     study = plain.study(MODELS["contaminated"], replications=1100, estimators=estimators, fits={"prior": PRIOR})
     one = ridgedist.simulate(study, workers=1)
-    xr.testing.assert_identical(one, ridgedist.simulate(study, workers=2))
+    assert_identical_results(one, ridgedist.simulate(study, workers=2))
     assert_close(ridgedist.simulate(json.loads(one.experiment)).mse, one.mse, rtol=0)
 
 

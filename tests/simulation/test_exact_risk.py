@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ridgedist
-from tests.assertions import assert_below
+from tests.assertions import assert_below, assert_close
 from tests.simulation import plain
 from tests.simulation.models import FALSE, MODELS, NORMAL
 
@@ -55,7 +55,7 @@ def test_the_paper_understates_the_risk_by_the_known_factor():
     results = ridgedist.simulate("experiments/roozbeh.toml").sel(estimator="OLS").squeeze()
     factor = 1 + 1 / (2 * results.difference)
     assert_below(abs(results.mse - factor * results.mse_nominal), 4 * results.mse_se)
-    np.testing.assert_allclose(results.mse_exact / results.mse_nominal, factor, rtol=1e-3)
+    assert_close(results.mse_exact / results.mse_nominal, factor, rtol=1e-3)
 
 
 @pytest.mark.parametrize("redraw", [True, False])

@@ -5,14 +5,13 @@ import warnings
 import numpy as np
 import pytest
 import statsmodels.api as sm
-import xarray as xr
 from scipy.optimize import linprog
 from scipy.special import polygamma
 from sklearn.linear_model import LogisticRegression
 from statsmodels.othermod.betareg import BetaModel
 
 import ridgedist
-from tests.assertions import assert_below, assert_close
+from tests.assertions import assert_below, assert_close, assert_identical_results
 from tests.simulation import plain
 from tests.simulation.models import NORMAL, OUTLIERS
 
@@ -183,7 +182,7 @@ def test_a_users_family_equals_the_built_in_one_in_law():
 def test_the_bits_depend_on_no_schedule_and_no_other_estimator():
     wide = study({"family": "logistic"}, n=15, replications=9001, estimators=[*RULES, "HKB@firth"])
     one, two = (ridgedist.simulate(wide, workers=count) for count in (1, 2))
-    xr.testing.assert_identical(one, two)
+    assert_identical_results(one, two)
     alone = ridgedist.simulate(wide | {"estimators": ["HKB"]})
     assert_close(alone.mse, one.mse.sel(estimator=["HKB"]), rtol=0)
 

@@ -5,12 +5,12 @@ import socket
 import dask
 import numpy as np
 import pytest
-import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ridgedist
 from ridgedist.execution.simulate import run_study
+from tests.assertions import assert_equal, assert_identical_results
 from tests.simulation import plain
 from tests.simulation.models import MODELS
 
@@ -25,7 +25,7 @@ def study(name, **keys):
 @pytest.mark.parametrize("name", SOME)
 def test_one_and_two_workers_give_the_same_bits(name):
     experiment = study(name, estimators=["OLS", "GCV", "oracle_fixed_k"], measures=["bias", "mse_exact"])
-    xr.testing.assert_identical(*(ridgedist.simulate(experiment, workers=count) for count in (1, 2)))
+    assert_identical_results(*(ridgedist.simulate(experiment, workers=count) for count in (1, 2)))
 
 
 @settings(derandomize=True, deadline=None, max_examples=15)
@@ -43,7 +43,7 @@ def test_tasks_of_any_size_in_any_order_give_the_same_bits(random, precision):
     experiment = ridgedist.Experiment.load(
         study("toeplitz", sigma2=[1, 9], n=[9, 30], replications=150_000, precision=precision)
     )
-    xr.testing.assert_identical(run_study(experiment, shuffled, None, False), ridgedist.simulate(experiment))
+    assert_identical_results(run_study(experiment, shuffled, None, False), ridgedist.simulate(experiment))
 
 
 @pytest.mark.parametrize("name", SOME)
@@ -57,7 +57,7 @@ def test_additions_change_no_entry(name):
     before = ridgedist.simulate(small).squeeze()
     after = ridgedist.simulate(large).sel(model="renamed", n=30, rho=0.8, sigma2=2, estimator=before.estimator.values)
     for variable in OWN:
-        np.testing.assert_array_equal(after[variable], before[variable])
+        assert_equal(after[variable], before[variable])
 
 
 def test_seeds_and_blocks_give_independent_draws():

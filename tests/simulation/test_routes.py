@@ -5,7 +5,7 @@ import pytest
 
 import ridgedist
 from ridgedist.shortcuts import choice
-from tests.assertions import assert_below
+from tests.assertions import assert_below, assert_equal
 from tests.simulation import plain
 from tests.simulation.models import FALSE, MODELS, NORMAL
 
@@ -76,7 +76,7 @@ def test_a_file_is_a_fixed_x(tmp_path):
     np.savetxt(tmp_path / "x.csv", x, delimiter=",", header="a,b,c", comments="")
     model = {"predictors": {"kind": "file", "path": tmp_path / "x.csv", "columns": ["C", "a"]}, "intercept": True}
     study = plain.study(model, measures=["mse_exact"]) | {"grid": {"sigma2": 3}}
-    np.testing.assert_array_equal(ridgedist.replay(study).X, x[:, [2, 0]])
+    assert_equal(ridgedist.replay(study).X, x[:, [2, 0]])
     results = ridgedist.simulate(study)
     assert results.mse.dims == ("model", "n", "sigma2", "estimator")
     expected = 3 * np.trace(np.linalg.inv(11 * np.cov(x[:, [2, 0]].T)))
@@ -88,4 +88,4 @@ def test_models_analysed_differently_share_a_fixed_x():
     others = {"a": {}, "b": {"difference": 2, "df": "n"}, "c": {"restriction": FALSE}}
     study = plain.study({}) | {"models": {name: shared | keys for name, keys in others.items()}}
     first, *rest = (ridgedist.replay(study, 3, model=name).X for name in others)
-    np.testing.assert_array_equal(rest, [first, first])
+    assert_equal(rest, [first, first])

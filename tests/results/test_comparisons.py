@@ -8,26 +8,31 @@ from ridgedist.moments import BATCHES, COUNT, SUMS, WIDE
 from ridgedist.results.comparisons import pairing_groups, ties
 from tests.assertions import assert_close
 
-SEEDS = range(1000)
 PAPER = ["OLS", "HK", "HKB", "LW", "MI1_tables", "MI2_tables"]
 MODEL = {"predictors": "mcdonald-galarneau-last", "coefficients": "ones", "p": 6}
 
 
 def study(**keys):
-    grid = {"n": [10, 70], "rho": [0.94], "sigma2": [1, 25]}
+    grid = {"n": [10, 70], "rho": 0.94, "sigma2": [1, 25]}
     return {"replications": 2000, "estimators": PAPER, "grid": grid, "models": {"m": MODEL}} | keys
 
 
-def over_seeds(experiment, *names):
-    runs = [ridgedist.simulate(experiment | {"seed": seed}, workers=1) for seed in SEEDS]
-    return [np.array([run[name].values for run in runs]) for name in names]
+def repeated(experiment, count):
+    """Independent runs along rho. Each value has its own streams, and one study costs far less than one per seed."""
+    grid = experiment["grid"]
+    return ridgedist.simulate(experiment | {"grid": grid | {"rho": grid["rho"] + 1e-9 * np.arange(count)}}, workers=1)
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return ridgedist.simulate(study(seed=10**6, replications=2_000_000))
 
 
 @pytest.mark.parametrize("keys", [{}, {"precision": 0.03, "replications": 8000}], ids=["fixed", "precision"])
-def test_intervals_cover_and_the_best_is_among_the_ties(keys):
-    truth = ridgedist.simulate(study(seed=10**6, replications=2_000_000))
+def test_intervals_cover_and_the_best_is_among_the_ties(keys, truth):
+    runs = repeated(study(**keys), 1000)
     names = "mse", "mse_se", "ratio", "ratio_se", "heavy_tail", "tied_with_best", "k_negative"
-    mse, mse_se, ratio, ratio_se, heavy, tied, negative = over_seeds(study(**keys), *names)
+    mse, mse_se, ratio, ratio_se, heavy, tied, negative = (runs[name].values for name in names)
     assert 0.93 <= (abs(mse - truth.mse.values) <= 1.96 * mse_se)[~heavy].mean() <= 0.97
     paired = ~(heavy | heavy[..., :1]) & (np.arange(6) > 0)
     assert 0.93 <= (abs(ratio - truth.ratio.values) <= 1.96 * ratio_se)[paired].mean() <= 0.97
@@ -44,10 +49,10 @@ def test_the_best_of_sixty_close_rivals_is_among_the_ties():
         "m": MODEL | {"redraw": False, "coefficients": "random", "x_scale": 0.2, "error_variance": 1 / 6}
     }
     kept = []
-    for seed in range(300):
-        run = ridgedist.simulate(experiment | {"seed": seed}, workers=1).squeeze()
+    for seed in range(30):  # a fixed X changes only with the seed
+        runs = repeated(experiment | {"seed": seed}, 10)
         # Averaged over beta, the risk is least at k = p sigma^2 = 1, whatever X is.
-        kept.append(run.tied_with_best[abs(run.fixed_k.values - 1).argmin()])
+        kept.append(runs.tied_with_best[..., abs(runs.fixed_k.values - 1).argmin()])
     assert np.mean(kept) >= 0.93
 
 
@@ -94,9 +99,9 @@ def test_rules_on_one_base_fit_are_paired_despite_its_failures():
 def test_ols_is_flagged_by_theory_when_n_is_close_to_p_and_rarely_otherwise():
     experiment = study(estimators=["OLS"], replications=9000, grid={"n": [10, 70], "rho": 0.8, "sigma2": 1})
     experiment["models"] = {"m": MODEL | {"p": 8}}
-    heavy = np.array([ridgedist.simulate(experiment | {"seed": seed}).heavy_tail.values.ravel() for seed in range(200)])
-    assert heavy[:, 0].all()
-    assert heavy[:, 1].mean() <= 0.01
+    heavy = repeated(experiment, 200).heavy_tail
+    assert heavy.sel(n=10).all()
+    assert heavy.sel(n=70).mean() <= 0.01
 
 
 def test_four_degrees_of_freedom_are_flagged_until_the_run_is_long():

@@ -1,5 +1,7 @@
 """One replication at a time, straight from the definitions, with dense matrices and none of the engine's code."""
 
+from functools import cache
+
 import numpy as np
 from scipy.linalg import null_space, toeplitz
 from scipy.sparse import eye_array
@@ -23,7 +25,8 @@ def study(model, n=30, rho=0.8, sigma2=2.0, replications=100, **keys):
 
 
 def signed(vectors):
-    return vectors * [np.sign(column[np.abs(column) > 1e-10][-1]) for column in vectors.T]
+    last = len(vectors) - 1 - (np.abs(vectors[::-1]) > 1e-10).argmax(axis=0)
+    return vectors * np.sign(vectors[last, np.arange(len(last))])
 
 
 def predictors(model, n, rho, rng):
@@ -102,22 +105,33 @@ def draw(model, n, rho, sigma2, rng, fixed=None):
 
 def transform(model, n):
     """The matrix that centres or differences. A large identity is sparse, to save time."""
+    return _transform(n, model.get("difference"), model.get("intercept", False))
+
+
+@cache
+def _transform(n, order, intercept):
     if n > 1000:
-        assert not (model.get("difference") or model.get("intercept"))
+        assert not (order or intercept)
         return eye_array(n)
-    if order := model.get("difference"):
+    if order:
         weights = np.zeros(n)
         weights[: order + 1] = optimal_weights(order)
         return toeplitz(np.eye(n - order)[0] * weights[0], weights)
-    return np.eye(n) - model.get("intercept", False) / n
+    return np.eye(n) - intercept / n
 
 
 def restriction(model, beta):
     """A basis of the free directions, and the shortest solution."""
     if "restriction" not in model:
         return np.eye(len(beta)), 0 * beta
-    matrix = np.array(model["restriction"]["R"], dtype=float)
-    return null_space(matrix), np.linalg.pinv(matrix) @ model["restriction"].get("r", matrix @ beta)
+    matrix = model["restriction"]["R"]
+    basis, inverse = _null_space_and_inverse(tuple(map(tuple, matrix)))
+    return basis, inverse @ model["restriction"].get("r", np.dot(matrix, beta))
+
+
+@cache
+def _null_space_and_inverse(matrix):
+    return null_space(np.array(matrix, float)), np.linalg.pinv(matrix)
 
 
 def analyse(model, x, y, beta):
@@ -126,7 +140,7 @@ def analyse(model, x, y, beta):
     columns, response, p = d @ x @ basis, d @ (y - x @ origin), basis.shape[1]
     u, singular, turn = np.linalg.svd(columns, full_matrices=False)
     lam, vectors = singular**2, signed(basis @ turn.T)
-    fitted = np.linalg.lstsq(columns, response)[0]
+    fitted = turn.T @ (u.T @ response / singular)
     alpha = vectors.T @ basis @ fitted
     s2 = ((response - columns @ fitted) ** 2).sum() / ((d * d).sum() - ((u.T @ d) ** 2).sum())
     hkb = p * s2 / (alpha @ alpha)

@@ -13,8 +13,6 @@ _PATH = click.Path(path_type=Path)
 @click.command("run", short_help="Run a study, or resume or grow it.")
 @click.argument("experiment", type=_PATH)
 @click.option("--out", type=_PATH, help="The store.  [default: the file's name with .zarr, here]")
-@click.option("--overwrite", is_flag=True, help="Recompute stored results whose definition has changed.")
-@click.option("--prune", is_flag=True, help="Delete stored results that the file no longer asks for.")
 @running.options
 @click.option("--dry-run", is_flag=True, help="Only print the job script, the CPU time and what would be deleted.")
 def command(experiment: Path, out: Path | None, **options: Any) -> None:

@@ -1,4 +1,4 @@
-"""What the commands that simulate share: the options that say how much and where, and how they stop."""
+"""What the commands that simulate share: the options that say what to compute and where, and how they stop."""
 
 import os
 import signal
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _PATH = click.Path(path_type=Path)
 _OPTIONS = (
+    click.option("--overwrite", is_flag=True, help="Recompute stored results whose definition has changed."),
+    click.option("--prune", is_flag=True, help="Delete stored results that the file no longer asks for."),
     click.option("--replications", type=float, metavar="N", help="In place of the file's own."),
     click.option("--workers", type=click.IntRange(1), metavar="N", help="The most cores to use.  [default: all]"),
     click.option(

@@ -17,13 +17,13 @@ from ridgedist.cli import running
     metavar="LOW HIGH",
     help="The range of ratios to try.  [default: 0.01 1000, or 0.01 10 in a family]",
 )
-@click.option("--overwrite", is_flag=True, help="Recompute stored results whose definition has changed.")
 @running.options
 def command(
     experiment: Path,
     out: Path | None,
     signal_to_noise: tuple[float, float] | None,
     overwrite: bool,
+    prune: bool,
     replications: int | None,
     **place: Any,
 ) -> None:
@@ -49,4 +49,5 @@ def command(
         study = Experiment.load(experiment, replications)
         with at(experiment):
             search = plan_search(study, signal_to_noise)
-        click.echo(after_search(run_search(search, running.placement(**place), out, overwrite), str(out)))
+        found = run_search(search, running.placement(**place), out, overwrite, prune)
+    click.echo(after_search(found, str(out)))

@@ -29,6 +29,7 @@ def worst_case(
     client: "Client | None" = None,
     overwrite: bool = False,
     cluster: "ClusterSource | None" = None,
+    prune: bool = False,
     signal_to_noise: Sequence[float] | None = None,
 ) -> xr.Dataset:
     """Vary the direction and size of beta, and give each estimator's `worst_ratio` over (model, n, rho, estimator).
@@ -42,17 +43,19 @@ def worst_case(
     The other arguments are those of `simulate`.
     """
     search = plan_search(Experiment.load(experiment, replications), signal_to_noise)
-    return run_search(search, Placement(workers, client, cluster), out, overwrite)
+    return run_search(search, Placement(workers, client, cluster), out, overwrite, prune)
 
 
-def run_search(search: Search, placement: Placement, out: str | os.PathLike[str] | None, overwrite: bool) -> xr.Dataset:
+def run_search(
+    search: Search, placement: Placement, out: str | os.PathLike[str] | None, overwrite: bool, prune: bool
+) -> xr.Dataset:
     schedule = choose_scheduler(placement)
     folder = None if out is None else Path(out).expanduser()
     if folder and folder.exists() and (not folder.is_dir() or (folder / ".zgroup").exists()):
         raise InputError(f"{out} is a file or a study's store. Give the worst case a folder of its own")
 
     def run(experiment: Experiment, store: str) -> Surface:
-        return Surface(search, run_study(experiment, schedule, folder and folder / store, overwrite))
+        return Surface(search, run_study(experiment, schedule, folder and folder / store, overwrite, prune))
 
     searched = run(search.experiment, SEARCH)
     summary = summarise(searched, run(plan_confirmation(search, worst_points(searched)), CONFIRMATION))

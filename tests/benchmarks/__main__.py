@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from tests.benchmarks.timing import Wall, seconds
 
-GROUPS = ("simulation", "estimators", "iterative", "commands", "scaling", "fitting", "reporting")
+GROUPS = ("simulation", "estimators", "iterative", "wide", "commands", "scaling", "fitting", "reporting")
 
 
 def rows(group, quick, words=()):

@@ -7,7 +7,7 @@ import pytest
 
 import ridgedist
 from tests.assertions import assert_below
-from tests.benchmarks import batched, iterative, looped, simulation
+from tests.benchmarks import batched, iterative, looped, simulation, wide
 from tests.benchmarks.__main__ import GROUPS, rows
 
 
@@ -32,3 +32,9 @@ def test_the_baselines_do_the_same_job(method):
 def test_the_iterative_baselines_do_the_same_job(name):
     ours = ridgedist.simulate(iterative.study(name, 100, 4, 1000)).squeeze()
     assert_below(abs(ours.mse - iterative.batched(name, 100, 4, 2)), 4 * np.sqrt(2) * ours.mse_se)
+
+
+@pytest.mark.parametrize("kind", ["mcdonald-galarneau", "toeplitz"])
+def test_the_wide_baseline_does_the_same_job(kind):
+    ours = ridgedist.simulate(wide.study(kind, 10, 40, 1000)).squeeze()
+    assert_below(abs(ours.mse - wide.batched(kind, 10, 40, 50)), 4 * np.sqrt(2) * ours.mse_se)

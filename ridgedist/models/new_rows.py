@@ -4,6 +4,8 @@ For the normal family on a normal design it is exact. On a given X, the new rows
 Elsewhere each replication draws n new rows, which all its estimators share, so the mean is still unbiased.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from msgspec import structs
 
@@ -34,8 +36,13 @@ def from_row_variance(design: Design, cell: Cell, variance: np.ndarray) -> np.nd
     variance = cell.x_scale**2 * variance
     if not design.centred:
         return cell.error_variance + variance
-    mean_error = cell.error_variance * model.errors.quadratic(np.ones(n), None) / n**2
+    mean_error = cell.error_variance * _square_of_mean(model.errors, n)
     return cell.error_variance + variance + mean_error + (variance / n if model.scale == "none" else 0)
+
+
+@lru_cache(maxsize=64)
+def _square_of_mean(law: errors.Errors, n: int) -> float:
+    return 1 / n if law.is_white else float(law.quadratic(np.ones(n), None)) / n**2
 
 
 def exact(design: Design, cell: Cell, error: np.ndarray, intercept_error: np.ndarray | None) -> np.ndarray:

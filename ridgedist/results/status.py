@@ -43,6 +43,6 @@ def status(path: str | os.PathLike[str]) -> str:
         lines.append(f"  and {results.sizes['model'] - _MOST_MODELS:,} more")
     if failed := int(results.failed.sum()):
         lines.append(f"Failed:        {failed:,} estimates")
-    if unasked := int((asked == 0).sum()):
+    if unasked := int(((asked == 0) & results.get("applicable", True)).sum()):
         lines.append(f"Not asked for: {unasked:,} entries, which no single run's grid has covered")
     return "\n".join(lines)

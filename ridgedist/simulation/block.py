@@ -150,8 +150,7 @@ class Block:
         prepared = spectra.prepare(group.preparing, pooled, skip)
         known = known | prepared.values
         known |= {node: spectra.derive(node, known) for node in group.derived}
-        out, _ = self._draws.machine(part).run(cell_values(cell), group.outputs, known | spectra.given)
-        return out[0], prepared.errors
+        return np.concatenate(spectra(group.outputs, known)), prepared.errors
 
 
 def _problems(

@@ -11,7 +11,7 @@ from ridgedist.estimators.definition import Estimator
 from ridgedist.estimators.functions import Function
 from ridgedist.estimators.prepare import Prepared, prepare
 from ridgedist.formula.evaluate import Evaluator, Values
-from ridgedist.formula.tree import Node, ordered
+from ridgedist.formula.tree import Axis, Node, ordered
 from ridgedist.kernels.search import add_ratios
 from ridgedist.measures.measure import ERRORS, OUTSIDE_LOSS
 from ridgedist.models import new_rows
@@ -42,8 +42,12 @@ class WideSpectra:
             self.given[spectrum.S2] = self._evaluate([s2], searches)[0]
 
     def __call__(self, outputs: Sequence[Node], extra: Values, /) -> Sequence[np.ndarray]:
-        used = _used(tuple(outputs), tuple(self.given), tuple(extra))
-        return self._evaluate(outputs, {**{node: self.given[node] for node in used}, **extra})
+        # Values with a row for each predictor are large, so the machine sees only those that it must.
+        known = {**self.given, **extra}
+        wanted = tuple(node for node in outputs if node not in known or node.axis is not Axis.PREDICTOR)
+        needed = {node: known[node] for node in _used(wanted, tuple(known))}
+        found = known | dict(zip(wanted, self._evaluate(wanted, needed), strict=True))
+        return [found[node] for node in outputs]
 
     def prepare(self, estimators: Sequence[Estimator], pooled: dict[Node, np.ndarray], skip: int) -> Prepared:
         on_rows = dict.fromkeys(function for each in estimators for function in each.functions if function.takes_rows)
@@ -126,9 +130,9 @@ def _squared_length(columns: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=1024)
-def _used(outputs: tuple[Node, ...], given: tuple[Node, ...], known: tuple[Node, ...]) -> list[Node]:
-    nodes = ordered(outputs, known, args=lambda node: () if node in given else node.args)
-    return [node for node in given if node in nodes]
+def _used(outputs: tuple[Node, ...], known: tuple[Node, ...]) -> list[Node]:
+    ends = set(known)
+    return [node for node in ordered(outputs, args=lambda node: () if node in ends else node.args) if node in ends]
 
 
 @lru_cache(maxsize=16)

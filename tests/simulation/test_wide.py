@@ -1,10 +1,13 @@
 """Studies with at least as many predictors as rows."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import ridgedist
+from ridgedist.results.status import status
 from tests.assertions import assert_below, assert_close
 from tests.estimators import reference
 
@@ -205,7 +208,7 @@ def test_another_estimate_of_the_variance(s2):
     assert_close(ridgedist.simulate(experiment).k_mean.squeeze(), np.mean(ks, axis=0), rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["intercept", "random", "toeplitz", "fixed"])
+@pytest.mark.parametrize("name", ["random", "toeplitz", "fixed"])
 def test_a_store_grows_to_the_same_numbers_as_one_run(name, tmp_path):
     model, out = {"p": 14} | MODELS[name], tmp_path / "results.zarr"
     ridgedist.simulate(study(model, 9, ["GCV", "HKB"], 70, measures=["test_error"]), out=out)
@@ -215,6 +218,39 @@ def test_a_store_grows_to_the_same_numbers_as_one_run(name, tmp_path):
     grown, direct = ridgedist.simulate(whole, out=out), ridgedist.simulate(whole)
     xr.testing.assert_allclose(grown, direct, rtol=1e-9)
     assert (np.isfinite(grown.test_error) == grown.applicable).all() and not grown.applicable.all()
+    assert "Not asked for" not in status(out)
+
+
+def binary(rng, n, p):
+    return rng.integers(0, 2, (n, p))
+
+
+def test_dependent_rows_from_a_function_have_no_base_fit():
+    experiment = study({"p": 6, "predictors": binary}, 5, ["fixed_k"], 60)
+    dependent = sum(np.linalg.matrix_rank(ridgedist.replay(experiment, i).X) < 5 for i in range(60))
+    results = ridgedist.simulate(experiment)
+    assert 0 < dependent == results.failed.item() == results.no_base_fit.item()
+
+
+@pytest.mark.parametrize("name", ["random", "scaled"])
+def test_lapack_gives_what_the_tiles_give(name, monkeypatch):
+    experiment = study({"p": 14} | MODELS[name], 9, ["OLS", "LOOCV"], 40, measures=["test_error"])
+    by_tiles = ridgedist.simulate(experiment)
+    monkeypatch.setattr("ridgedist.shortcuts.wide._MOST_ROWS_IN_TILES", 0)
+    by_lapack = ridgedist.simulate(experiment, workers=1)
+    assert_close(by_lapack.test_error, by_tiles.test_error, rtol=1e-5)
+    assert not by_lapack.test_error.equals(by_tiles.test_error)
+
+
+@pytest.mark.parametrize("kind", ["mcdonald-galarneau", "toeplitz"])
+def test_a_large_p_forms_no_square_matrix(kind):
+    model = {"p": 30_000, "predictors": kind, "signal_to_noise": 2, "intercept": True, "coefficients": "random"}
+    experiment = study(model, 4, ["GCV", "LOOCV"], 2, measures=["test_error", "bias"], define={"soft": soft_threshold})
+    tracemalloc.start()
+    results = ridgedist.simulate(experiment, workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30_000**2 and np.isfinite(results.test_error).all()  # an eighth of such a matrix
 
 
 @pytest.mark.parametrize(

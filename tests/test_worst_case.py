@@ -175,3 +175,17 @@ def test_the_commands(tmp_path, monkeypatch, caplog):
     edited = ridgedist.simulate(study(define={"flat": {"k": "max(lam) / 30"}}))
     with pytest.raises(InputError, match=r"another define\.flat"):
         report.html(edited, worst_case="s-worst-case")
+
+
+def test_a_short_search_does_not_settle_for_a_ratio_that_is_merely_precise():
+    found = ridgedist.worst_case(study(replications=40)).sel(estimator="HKB").squeeze()
+    assert_below(1.1, found.worst_ratio)
+
+
+def test_regret_on_an_iterative_fit_is_against_its_best_fixed_k(tmp_path):
+    given = study(estimators=["OLS", "HKB@huber"], replications=50)
+    found = ridgedist.worst_case(given, tmp_path / "w", signal_to_noise=(1, 1)).sel(estimator="HKB@huber").squeeze()
+    assert "oracle_fixed_k@huber" not in ridgedist.load(tmp_path / "w" / "search.zarr").estimator
+    model = f"m, {found.regret_direction.item()}, at sigma2 = 1"
+    mse = ridgedist.load(tmp_path / "w" / "confirmation.zarr").mse.sel(model=model).squeeze()
+    assert_close(found.regret, mse.sel(estimator="HKB@huber") / mse.sel(estimator="oracle_fixed_k@huber"))

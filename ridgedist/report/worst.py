@@ -131,10 +131,13 @@ def table_of(found: xr.Dataset, format: str, digits: Digits | None = None, top: 
     places = {name: [values[i] for i in at] for (name, values), at in zip(factors.items(), indices, strict=True)}
     if "worst_sigma2" in found:
         places["sigma2"] = at_worst(found, "worst_sigma2").tolist()
-    held = {name: values[order[0]] for name, values in places.items() if len({written(values[i]) for i in order}) == 1}
     ratio, error, direction, signal = (
         at_worst(found, f"worst_{name}").tolist() for name in ("ratio", "ratio_se", "direction", "signal_to_noise")
     )
+    located = [i for i in order if direction[i]]
+    held = {
+        name: values[located[0]] for name, values in places.items() if len({written(values[i]) for i in located}) == 1
+    }
     along = [text.removeprefix("eigenvector ") for text in direction]
     varying = {name: values for name, values in (places | {"eigenvector": along}).items() if name not in held}
     flags = {name: at_worst(found, name) for name in _MARKS}

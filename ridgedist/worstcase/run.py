@@ -54,11 +54,12 @@ def run_search(
     if folder and folder.exists() and (not folder.is_dir() or (folder / ".zgroup").exists()):
         raise InputError(f"{out} is a file or a study's store. Give the worst case a folder of its own")
 
-    def run(experiment: Experiment, store: str) -> Surface:
-        return Surface(search, run_study(experiment, schedule, folder and folder / store, overwrite, prune))
+    def run(experiment: Experiment, store: str) -> xr.Dataset:
+        return run_study(experiment, schedule, folder and folder / store, overwrite, prune)
 
-    searched = run(search.experiment, SEARCH)
-    summary = summarise(searched, run(plan_confirmation(search, worst_points(searched)), CONFIRMATION))
+    searched = Surface(search, run(search.experiment, SEARCH), search.search_oracles)
+    confirmation = plan_confirmation(search, worst_points(searched))
+    summary = summarise(searched, Surface(search, run(confirmation, CONFIRMATION), search.oracles))
     if folder:
         write_summary(folder, summary)
     return summary

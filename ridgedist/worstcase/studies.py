@@ -16,6 +16,7 @@ from msgspec import Meta, structs
 
 from ridgedist.errors import InputError, at
 from ridgedist.estimators.audit import may_depend_on_units_of_y
+from ridgedist.estimators.bases import base_of, setting_of
 from ridgedist.estimators.catalogue import catalogue
 from ridgedist.estimators.definition import Estimator
 from ridgedist.estimators.sweeps import label
@@ -23,7 +24,6 @@ from ridgedist.experiment.cells import MAX_CELLS, designs
 from ridgedist.experiment.keys import convert, plain
 from ridgedist.experiment.load import MAX_ENTRIES, MAX_REPLICATIONS, Experiment
 from ridgedist.experiment.models import Resolved, fingerprint
-from ridgedist.fits.kinds import BaseFit
 from ridgedist.formula.tree import number, substituted, symbol
 from ridgedist.measures.builtin import CRITERIA
 from ridgedist.measures.failures import FAILURE_COUNTS
@@ -34,7 +34,6 @@ from ridgedist.models.streams import Streams
 SIGNAL_TO_NOISE = (0.01, 1000.0)
 VARIANCE_OF_ETA = (0.01, 10.0)  # in a family. Beyond it most binary data are separated, and counts overflow
 
-_ORACLE = "oracle_fixed_k"
 _MOST_EIGENVECTORS = 12
 _SEARCH_DIVISOR, _LEAST_IN_SEARCH = 5, 1000  # the search has only to find the place
 _CONFIRMATION_MULTIPLE = 10  # the default 10,000 replications then give a ratio to about 0.5%
@@ -55,7 +54,9 @@ class Search:
     study: Experiment  # the user's
     experiment: Experiment
     variants: dict[str, list[Variant]]  # by the user's model. Models that differ only in beta have the same ones
-    oracles: list[str]  # for each of the user's estimators, the best fixed k on its base fit
+    # For each of the user's estimators, on its base fit: the best fixed k, and what stands for that in the search.
+    oracles: list[Estimator]
+    search_oracles: list[Estimator]
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,13 @@ def plan_search(study: Experiment, signal_to_noise: Sequence[float] | None = Non
         for name, each in models.items()
     }
     grid = study.grid | {"sigma2": tuple(sorted(set().union(*ratios.values())))}
-    oracles = _oracles(study.estimators)
-    estimators = tuple({each.name: each for each in (*study.estimators, *oracles)}.values())
+    oracles = [_oracle("oracle_fixed_k", each, study) for each in study.estimators]
+    # The best fixed k is tuned on thousands of further fits in each cell, which only a linear fit can afford here.
+    search_oracles = [
+        oracle if _is_linear(each, study) else _oracle("oracle_k", each, study)
+        for each, oracle in zip(study.estimators, oracles, strict=True)
+    ]
+    estimators = _with(study, search_oracles)
     cells = len(models) * math.prod(map(len, grid.values()))
     if cells > MAX_CELLS or cells * len(estimators) > MAX_ENTRIES:
         raise InputError(
@@ -122,7 +128,7 @@ def plan_search(study: Experiment, signal_to_noise: Sequence[float] | None = Non
         models=models,
         designs=found,
     )
-    return Search(study, experiment, variants, [each.name for each in oracles])
+    return Search(study, experiment, variants, oracles, search_oracles)
 
 
 def plan_confirmation(search: Search, points: Collection[CellKey]) -> Experiment:
@@ -132,7 +138,7 @@ def plan_confirmation(search: Search, points: Collection[CellKey]) -> Experiment
         if chosen := [cell for cell in cells if cell.key in points]:
             found.append((FreshDesign(design.model, design.n, design.rho, design.seed), chosen))
     count = min(_CONFIRMATION_MULTIPLE * _replications(search.study), MAX_REPLICATIONS)
-    return replace(search.experiment, replications=count, designs=found)
+    return replace(search.experiment, replications=count, designs=found, estimators=_with(search.study, search.oracles))
 
 
 def _replications(study: Experiment) -> int:
@@ -196,17 +202,20 @@ def _varied(resolved: Resolved, weights: tuple[float, ...], sigma2: float) -> Re
     return resolved._replace(model=model, settings=settings)
 
 
-def _oracles(estimators: Sequence[Estimator]) -> list[Estimator]:
-    (oracle,) = catalogue().find(_ORACLE)
-    taken = {each.name: each.fingerprint for each in estimators}
-    by_base: dict[BaseFit | None, Estimator] = {}
-    for each in estimators:
-        if each.base not in by_base:
-            found = oracle
-            if each.base is not None:
-                definition = {**oracle.definition, "fit": each.fit}
-                found = replace(oracle, name=f"{_ORACLE}@{each.fit}", definition=definition, base=each.base)
-            while taken.get(found.name, found.fingerprint) != found.fingerprint:
-                found = replace(found, name=f"_{found.name}")
-            by_base[each.base] = found
-    return [by_base[each.base] for each in estimators]
+def _is_linear(estimator: Estimator, study: Experiment) -> bool:
+    return all(base_of(estimator, setting_of(each.model)).is_linear for each in study.models.values())
+
+
+def _oracle(name: str, estimator: Estimator, study: Experiment) -> Estimator:
+    """A catalogue entry on the estimator's base fit, under a name that the user has not given to something else."""
+    (oracle,) = catalogue().find(name)
+    if estimator.base is not None:
+        definition = {**oracle.definition, "fit": estimator.fit}
+        oracle = replace(oracle, name=f"{name}@{estimator.fit}", definition=definition, base=estimator.base)
+    while any(each.name == oracle.name and each.fingerprint != oracle.fingerprint for each in study.estimators):
+        oracle = replace(oracle, name=f"_{oracle.name}")
+    return oracle
+
+
+def _with(study: Experiment, oracles: Sequence[Estimator]) -> tuple[Estimator, ...]:
+    return tuple({each.name: each for each in (*study.estimators, *oracles)}.values())

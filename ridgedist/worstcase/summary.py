@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ridgedist.estimators.definition import Estimator
 from ridgedist.models.design import CellKey
 from ridgedist.results.comparisons import ROUNDING
 from ridgedist.results.manifest import describe
@@ -24,7 +25,7 @@ _LEAST_FITTED = 0.5  # share of the replications that must have a base fit, for 
 _LONG_NAMES = {
     "worst_ratio": "criterion over the baseline's at the worst point of the search, on fresh draws",
     "worst_ratio_se": "standard error of worst_ratio",
-    "loses": f"worst_ratio is above 1 by over {STANDARD_ERRORS} standard errors",
+    "loses": f"a confirmed ratio is above 1 by over {STANDARD_ERRORS} standard errors",
     "worst_direction": "direction of beta at the worst point",
     "worst_signal_to_noise": "signal-to-noise ratio at the worst point",
     "worst_sigma2": "sigma2 at the worst point",
@@ -48,6 +49,7 @@ class Surface:
 
     search: Search
     results: xr.Dataset
+    oracles: list[Estimator]
 
     @cached_property
     def names(self) -> list[str]:
@@ -86,7 +88,7 @@ class Surface:
 
     @cached_property
     def regret(self) -> np.ndarray:
-        return self.over(self.search.oracles)
+        return self.over([each.name for each in self.oracles])
 
     @cached_property
     def ratio_se(self) -> np.ndarray:
@@ -100,7 +102,7 @@ class Surface:
 
     @cached_property
     def lower_bound(self) -> np.ndarray:
-        """Of the ratio. The search goes by this, so that one wild replication cannot lead it from a true peak."""
+        """Of the ratio. Its peak is confirmed too, since one wild replication can make that of the ratio."""
         return self.ratio - 2 * _or_zero(self.ratio_se)
 
     @cached_property
@@ -125,7 +127,7 @@ def worst_points(searched: Surface) -> set[CellKey]:
     designs = list(product(*factors))
     return {
         (searched.variants[model][variant].name, *designs[design], signals[signal])
-        for values in (searched.lower_bound, searched.regret)
+        for values in (searched.ratio, searched.lower_bound, searched.regret)
         for model, design, _, variant, signal in zip(*map(np.ravel, _peak(values)), strict=True)
     }
 
@@ -135,13 +137,15 @@ def summarise(searched: Surface, confirmed: Surface) -> xr.Dataset:
     signals = np.array(grid["sigma2"])
     directions = np.array([[variant.direction for variant in own] for own in searched.variants])
     sigma2 = np.array([[variant.sigma2 for variant in own] for own in searched.variants])
-    worst, most_regret = _peak(searched.lower_bound), _peak(searched.regret)
+    highest, surest, most_regret = _peak(searched.ratio), _peak(searched.lower_bound), _peak(searched.regret)
+    worst = tuple(np.where(confirmed.ratio[highest] > confirmed.ratio[surest], highest, surest))
     (model, *_, variant, signal), (*_, regret_variant, regret_signal) = worst, most_regret
     ratio, error, regret = confirmed.ratio[worst], confirmed.ratio_se[worst], confirmed.regret[most_regret]
     is_found = ~np.isnan(searched.ratio[worst])
     is_counted = ~np.isnan(searched.ratio)
     strongest = np.where(is_counted.any(axis=3), signals, 0).max(axis=-1)
-    loses = ratio > 1 + ROUNDING + STANDARD_ERRORS * _or_zero(error)
+    is_worse = confirmed.ratio > 1 + ROUNDING + STANDARD_ERRORS * _or_zero(confirmed.ratio_se)
+    loses = is_worse[highest] | is_worse[surest]
     heavy = confirmed.of("heavy_tail") | confirmed.of("heavy_tail", [study.baseline])
     wins = searched.ratio < 1 - ROUNDING - STANDARD_ERRORS * _or_zero(searched.ratio_se)
     wins &= ~searched.own_failures

@@ -91,7 +91,7 @@ def test_a_rule_with_units_is_tried_at_each_error_variance():
 
 def test_the_search_is_the_study_that_a_user_would_write():
     grid = {"n": 20, "rho": 0.9, "sigma2": 4}
-    model = {"x_scale": "sqrt(sigma2)", "error_variance": "2 * sigma2", "intercept": True}
+    model = {"x_scale": "sigma2", "error_variance": "2 * sigma2", "intercept": True}
     given = study(model, grid=grid, define={"units": {"k": "s2"}})
     found = ridgedist.worst_case(given, signal_to_noise=(5, 5))
     by_hand = study(model | {"coefficients": "smallest-eigenvector", "signal_to_noise": 5})["models"]

@@ -49,6 +49,7 @@ NO_BASE_FIT, SEPARATED, NOT_CONVERGED = symbol("no_base_fit"), symbol("separated
 # What a search supplies to its criterion.
 K = symbol("k")
 PRESS = symbol("press")
+EM_STEPS = symbol("em_steps")  # where a search may start: see `estimators.em`
 
 
 def coefficients(estimate: Node) -> Node:

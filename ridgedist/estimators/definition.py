@@ -281,9 +281,12 @@ class _Scope(Mapping[str, Node]):
             raise InputError("pooled: only an oracle with a plain criterion can pool a cell's replications")
         if "downhill_from" not in self.own:
             return Node("search", pooled, (criterion,))
+        self.nodes[spectrum.EM_STEPS.value] = spectrum.EM_STEPS
         start = self["downhill_from"]
-        if start.kind != "number" or not 0 < start.value < math.inf:
-            raise InputError("downhill_from: expected a number above 0, the k at which the search starts")
+        if start != spectrum.EM_STEPS and (start.kind != "number" or not 0 < start.value < math.inf):
+            raise InputError(
+                'downhill_from: expected a number above 0, the k at which the search starts, or "em_steps"'
+            )
         return Node("search", pooled, (criterion, start))
 
     def estimator(self) -> Estimator:

@@ -8,13 +8,14 @@ import numpy as np
 
 from ridgedist.estimators.calls import Error, call
 from ridgedist.estimators.definition import Estimator, own_nodes
+from ridgedist.estimators.em import em_steps
 from ridgedist.estimators.functions import Function
 from ridgedist.estimators.press import Ratios, add_ratios, press
 from ridgedist.estimators.search import minimise, minimise_without_residuals
 from ridgedist.formula.evaluate import Evaluator
 from ridgedist.formula.parse import FUNCTIONS
 from ridgedist.formula.tree import Node, ordered
-from ridgedist.spectrum import ALPHA, INTERCEPT, LAM, PRESS, RSS, K, N, P, Rows
+from ridgedist.spectrum import ALPHA, EM_STEPS, INTERCEPT, LAM, PREDICTORS, PRESS, RSS, K, N, P, Rows
 
 # RSS is there for its shape: a fixed X may have one column of eigenvalues for the whole batch.
 _EXTREMES = (FUNCTIONS["min"](LAM), FUNCTIONS["max"](LAM), RSS)
@@ -76,10 +77,18 @@ def _extremes(evaluate: Evaluator) -> np.ndarray:
     return np.vstack(np.broadcast_arrays(*evaluate(_EXTREMES, {}))[:2])
 
 
+def _start(search: Node, evaluate: Evaluator) -> np.ndarray | float | None:
+    if EM_STEPS not in search.args:
+        return search.args[1].value if search.args[1:] else None
+    lam, alpha, rss, n, predictors = evaluate([LAM, ALPHA, RSS, N, PREDICTORS], {})
+    lam, rss = np.broadcast_to(lam, alpha.shape), np.broadcast_to(rss[0], alpha.shape[1])
+    return em_steps(lam, alpha, rss, n.flat[0], predictors.flat[0])
+
+
 def _search(
     search: Node, evaluate: Evaluator, rows: Rows | None, known: Mapping[Node, np.ndarray], ratios: Ratios
 ) -> np.ndarray:
-    criterion, start = search.args[0], search.args[1].value if search.args[1:] else None
+    criterion, start = search.args[0], _start(search, evaluate)
     needed = own_nodes(criterion)
     given = {node: known[node] for node in needed if node in known}
     leave_one_out = None

@@ -53,10 +53,11 @@ def minimise(
         positions, factors = _grids(int(span.max()))
         grid = factors.take(span, axis=1)
         grid *= unit
-        first = None if start is None else np.minimum((grid < start).sum(axis=0), len(grid) - 2)
+        rows_below = None if start is None else np.clip((grid < start).sum(axis=0), 1, len(grid) - 1)
         values = np.fmin(criterion(grid), np.inf, out=grid)  # NaN never wins
-        if first is not None:
-            values = _only_downhill(values, first)
+        if start is not None and rows_below is not None:
+            here, beyond = criterion(np.broadcast_to(start, unit.shape) * np.array([[1], [1.01]]))
+            values = _only_downhill(values, rows_below, beyond < here)
         valleys = _find(values, positions, span)
 
         least = np.full(len(unit), np.inf)
@@ -75,7 +76,7 @@ def minimise(
 
 
 def minimise_without_residuals(
-    criterion: Criterion, smallest: np.ndarray, largest: np.ndarray, start: float | None = None
+    criterion: Criterion, smallest: np.ndarray, largest: np.ndarray, start: np.ndarray | float | None = None
 ) -> np.ndarray:
     """As `minimise`, where a criterion such as GCV is 0/0 at k = 0. Its value at a small k stands for its limit."""
     least = smallest * _NEAR_ZERO
@@ -84,15 +85,15 @@ def minimise_without_residuals(
     return np.where(k < 2 * least, 0, k)
 
 
-def _only_downhill(values: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """The grid's values, made infinite outside the valley that each data set's row `first` lies in."""
+def _only_downhill(values: np.ndarray, rows_below: np.ndarray, falls_at_start: np.ndarray) -> np.ndarray:
+    """The grid's values, made infinite outside the valley of a start that has so many rows below it."""
     rows = np.arange(len(values))[:, None]
     falls = np.vstack([values[1:] < values[:-1], np.zeros_like(values[:1], bool)])  # from each row to the next
-    sets = np.arange(values.shape[1])
-    above = np.argmax((rows >= first) & ~falls, axis=0)
-    below = np.where((rows < first) & falls, rows + 1, 0).max(axis=0)
-    bottom = np.where(falls[first, sets], above, below)
-    return np.where((abs(rows - bottom) <= 1) | (values == values[bottom, sets]), values, np.inf)
+    above = np.argmax((rows >= rows_below) & ~falls, axis=0)
+    below = np.where((rows < rows_below - 1) & falls, rows + 1, 0).max(axis=0)
+    bottom = np.where(falls_at_start, above, below)
+    least = values[bottom, np.arange(values.shape[1])]
+    return np.where((abs(rows - bottom) <= 1) | (values == least), np.maximum(values, least), np.inf)
 
 
 @cache

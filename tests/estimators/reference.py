@@ -143,6 +143,8 @@ def em(d):
             return 1 / t
         if t * d.top < 1e-5:
             return math.inf
+        if t > 300 and t * d.lam[-1] > 1000 and t * k > 1:  # it creeps on towards 0 for ever
+            return 0.0
     raise ArithmeticError("the iteration did not settle")
 
 

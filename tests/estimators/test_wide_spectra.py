@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 
 from ridgedist.errors import InputError
 from ridgedist.estimators.applicability import why_not_applicable
-from ridgedist.estimators.catalogue import entries, select
+from ridgedist.estimators.catalogue import catalogue, entries, select
 from ridgedist.estimators.press import add_ratios, press, press_of_estimates
 from ridgedist.spectrum import ALPHA, LAM
 from tests.assertions import assert_close
@@ -85,6 +85,16 @@ def test_the_leave_one_out_error_of_the_minimum_norm_fit():
         press_of_estimates(rows, lam[:, 0], alpha[:, 0], False, np.ones((1, 12)), alpha.T), np.vdot(errors, errors)
     )
     assert_close(press(rows, lam, alpha, False, add_ratios)(np.full((1, 1), 1e-20)), np.vdot(errors, errors))
+
+
+def test_em_ends_where_the_iteration_does_though_k_of_1_lies_in_another_valley():
+    x, y, _ = regressions(1, 10, 15, 40, rho=0.5, sigma=10)
+    x = (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True)
+    from_1 = {key: catalogue().tables["EM"][key] for key in ("lost", "minimize")} | {"downhill_from": 1}
+    found = run("EM", {"from_1": from_1}, x, y, intercept=True)
+    expected = [reference.estimate("EM", *each, intercept=True)[0] for each in zip(x, y, strict=True)]
+    assert_close(found["EM"].k, expected, rtol=1e-4)
+    assert (found["from_1"].k != found["EM"].k).any()
 
 
 def test_downhill_from_takes_the_nearest_valley():

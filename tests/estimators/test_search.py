@@ -19,7 +19,7 @@ from tests.estimators.batches import apply, reduce, regressions, run
 from tests.estimators.reference import Data
 
 SEARCHES = [name for name, table in catalogue().tables.items() if "minimize" in table]
-OVER_THE_SPECTRUM = [name for name in SEARCHES if name not in ("LOOCV", "oracle_fixed_k")]
+OVER_THE_SPECTRUM = [name for name in SEARCHES if name not in ("LOOCV", "oracle_fixed_k", "EM")]  # EM is local
 
 
 def spectra(seed, batch, p, n):

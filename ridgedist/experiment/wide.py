@@ -12,7 +12,6 @@ from ridgedist.fits.kinds import LeastSquares
 from ridgedist.formula.tree import number, ordered
 from ridgedist.measures.builtin import MEASURES, TEST_ERRORS
 from ridgedist.measures.measure import Subject
-from ridgedist.models import new_rows
 from ridgedist.models.coefficients import Eigenvectors
 from ridgedist.models.design import Design
 from ridgedist.wording import counted
@@ -66,7 +65,7 @@ def check_analysis(design: Design, estimators: Sequence[Estimator], measures: Co
         with at("measures"):
             if measure.formula(subject).inputs & {"vectors", "df"}:
                 raise InputError(f"{measure.mean_name} {_needs_more_rows(design)}")
-            if measure.per_coefficient or (measure in TEST_ERRORS and new_rows.needs_data(design, True)):
+            if measure.per_coefficient or (measure in TEST_ERRORS and _test_error_needs_x(design)):
                 _check_held(design, measure.mean_name)
             if measure.per_coefficient and design.model.p * len(estimators) > MAX_COEFFICIENT_ENTRIES:
                 raise InputError(
@@ -90,6 +89,12 @@ def _check_estimator(design: Design, estimator: Estimator) -> None:
         raise InputError(f"{estimator.name} pools a criterion that uses beta, which {_needs_more_rows(design)}")
     if estimator.inputs & {"vectors", "call"}:
         _check_held(design, estimator.name)
+
+
+def _test_error_needs_x(design: Design) -> bool:
+    from ridgedist.models import new_rows  # late, since it loads Numba
+
+    return new_rows.needs_data(design, True)
 
 
 def _needs_more_rows(design: Design) -> str:

@@ -39,17 +39,16 @@ p = 3
 [define.paced]
 function = "rules.py:paced"
 """
-THREE_MODELS = (
-    STUDY.replace("n = [12, 40]", "n = 60")
-    + """
+THREE_MODELS = f"""{STUDY.replace("n = [12, 40]", "n = 60")}
 [models.logistic]
 p = 3
+family = "logistic"
 
 [models.robust]
 p = 3
-errors = {kind = "t", df = 5}
+errors = {{kind = "t", df = 5}}
+fit = "huber"
 """
-)
 
 
 def eventually(condition):

@@ -52,4 +52,4 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
             target = page.parent / path if path else page
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, path, anchor)
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(re.findall(r"docs/\w+\.md", PAGES[0].read_text()))
+    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(re.findall(r"docs/[\w-]+\.md", PAGES[0].read_text()))

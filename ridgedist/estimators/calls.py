@@ -26,22 +26,20 @@ _checked_constants: dict[Identity, str] = {}
 _warned: set[str] = set()
 
 
-def call(function: Function, evaluate: Evaluator, rows: Rows | None, skip: int = 0) -> tuple[np.ndarray, Error | None]:
-    """The value of the function's node, (row, batch), and its first error. The first `skip` places are left NaN."""
+def call(
+    function: Function, evaluate: Evaluator, rows: Rows | None, wanted: slice = slice(None)
+) -> tuple[np.ndarray, Error | None]:
+    """The value of the function's node, (row, batch), and its first error. Places that are not `wanted` are NaN."""
     with np.errstate(all="ignore"):
         if function.takes_rows:
             assert rows is not None
-            results = _on_rows(function, rows, skip)
+            results = _on_rows(function, rows, wanted)
         else:
-            results = _on_spectra(function, evaluate, skip)
-    failed = skip + np.flatnonzero(np.isnan(results.values[:, skip:]).any(axis=0))
-    if not len(failed):
-        return results.values, None
-    first = int(failed[0])
-    return results.values, (first, f"{function.name}: {results.errors.get(first, 'it returned NaN')}")
+            results = _on_spectra(function, evaluate, wanted)
+    return results.values, results.first_error(wanted)
 
 
-class _Results:
+class Results:
     """A column for each replication. `length` is how many coefficients or factors there are."""
 
     def __init__(self, function: Function, length: int, batch: int) -> None:
@@ -64,22 +62,29 @@ class _Results:
                 stop_if_outside_the_data(self.function.name, error)
                 self.errors[place] = failure(error)
 
+    def first_error(self, wanted: slice) -> Error | None:
+        places = np.arange(self.values.shape[1])[wanted]
+        for place in places[np.isnan(self.values[:, wanted]).any(axis=0)][:1].tolist():
+            return place, f"{self.function.name}: {self.errors.get(place, 'it returned NaN')}"
+        return None
 
-def _on_rows(function: Function, rows: Rows, skip: int) -> _Results:
+
+def _on_rows(function: Function, rows: Rows, wanted: slice) -> Results:
     batch, _, p = rows.x.shape
-    run, results = function.load(), _Results(function, p, batch)
-    results.fill_one_by_one(range(skip, batch), lambda place: run(rows.x[place].copy(), rows.y[place].copy()))
+    length = p if function.returns == "coefficients" else rows.axes.shape[2]  # wide data have fewer eigenvalues
+    run, results = function.load(), Results(function, length, batch)
+    results.fill_one_by_one(range(batch)[wanted], lambda place: run(rows.x[place].copy(), rows.y[place].copy()))
     if function.returns == "coefficients":
         results.values = _rotated(rows.axes.transpose(2, 1, 0), results.values)
     return results
 
 
-def _on_spectra(function: Function, evaluate: Evaluator, skip: int) -> _Results:
+def _on_spectra(function: Function, evaluate: Evaluator, wanted: slice) -> Results:
     spectra = _Spectra(function, evaluate)
     length = len(spectra.arrays["beta"]) if function.returns == "coefficients" else spectra.p
-    results = _Results(function, length, spectra.batch)
+    results = Results(function, length, spectra.batch)
     identity = function.fingerprint, spectra.n, spectra.p
-    places = np.arange(skip, spectra.batch)
+    places = np.arange(spectra.batch)[wanted]
     while len(places):
         # One call serves the replications that take the same way through the function's `if` and `while`.
         if reason := _never_separable.get(identity):
@@ -127,7 +132,7 @@ class _Spectra:
 
 
 def _fill_together(
-    spectra: _Spectra, results: _Results, places: np.ndarray, identity: Identity
+    spectra: _Spectra, results: Results, places: np.ndarray, identity: Identity
 ) -> tuple[np.ndarray, str]:
     """Call the function once. Gives the places that the call was for, and why they must be run alone, if they must."""
     # NumPy sums a single column in another order, and the bits must not depend on where a batch was cut.

@@ -36,18 +36,18 @@ def prepare(
     rows: Rows | None = None,
     pooled: dict[Node, np.ndarray] | None = None,
     ratios: Ratios = add_ratios,
-    skip: int = 0,
+    wanted: slice = slice(None),
     called: Mapping[Function, tuple[np.ndarray, Error | None]] | None = None,
 ) -> Prepared:
     """The `extra` values with which `evaluate` can give each estimator's k and estimate.
 
     `rows` must be given if an estimator needs them, and `pooled` (from `pool`) if one pools a cell.
-    Functions are not called on the first `skip` replications. `called` has what any of them has already returned.
+    Functions are called only on the `wanted` replications. `called` has what any of them has already returned.
     """
     prepared = Prepared()
     errors = {}
     for function in dict.fromkeys(function for each in estimators for function in each.functions):
-        returned = called[function] if called and function in called else call(function, evaluate, rows, skip)
+        returned = called[function] if called and function in called else call(function, evaluate, rows, wanted)
         prepared.values[function.node], errors[function] = returned
     for node in _searches(tuple(estimators)):
         if node.value:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MAX_P = 100_000
 MAX_NARROW_P = 500  # where there are more rows than that, so that X'X is formed
 _S2_AT_K = "(rss + sum(lam * alpha^2 / (1 + lam / {k}))) / (n - intercept)"
+GIVEN_TO_DRAW = ("mu", "sigma2", "eta")
 
 
 class _File(Struct):
@@ -51,7 +52,7 @@ def family(value: Any, link: Any, folder: Path) -> tuple[Family | None, UserFunc
         if "draw" not in value:
             raise InputError('draw is missing. Give the function that draws y, as in draw = "family.py:draw"')
         with at("draw"):
-            draw = _generator(value["draw"], folder, ("mu", "sigma2", "eta"))
+            draw = _generator(value["draw"], folder, GIVEN_TO_DRAW)
         return resolve_family({key: item for key, item in value.items() if key != "draw"}, link), draw
 
 

@@ -20,6 +20,7 @@ from ridgedist.formula.parse import parse
 from ridgedist.formula.tree import Node, symbol
 from ridgedist.models import predictors
 from ridgedist.models.errors import Heteroscedastic
+from ridgedist.models.generators import arguments
 from ridgedist.models.model import Model
 from ridgedist.models.restriction import Restriction, solutions
 
@@ -115,7 +116,8 @@ def _resolve(written: dict[str, Any], folder: Path, fits: Mapping[str, BaseFit])
 
     family, draw_y = model_keys.family(settings.get("family", "normal"), settings.get("link"), folder)
     if family:
-        _drop_keys_of_the_normal_family(written, settings, family.name, family.uses_dispersion)
+        draw_uses_it = draw_y is not None and "sigma2" in arguments(draw_y, model_keys.GIVEN_TO_DRAW)
+        _drop_keys_of_the_normal_family(written, settings, family.name, family.uses_dispersion or draw_uses_it)
     design, columns = read("predictors", model_keys.design, folder)
     if isinstance(design, predictors.Given):
         if written.get("redraw") or "x_outliers" in written:

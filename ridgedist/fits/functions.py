@@ -14,14 +14,17 @@ _MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745
 _warned: set[tuple[str, type]] = set()
 
 
-def by_function(function: UserFunction, is_robust: bool, data: DataSets, least_squares: Fitted, skip: int) -> Fitted:
+def by_function(
+    function: UserFunction, is_robust: bool, data: DataSets, least_squares: Fitted, wanted: slice
+) -> Fitted:
     """The spectrum is that of X'X. With a free intercept, the function's X has a first column of ones."""
     if data.weights is not None:
         raise InputError(f"{function.name} takes only X and y, so it cannot be given weights")
     batch, n = data.y.shape
     columns = data.x.shape[1] + data.intercept
     coefficients, s2, run = np.full((columns, batch), np.nan), np.full(batch, np.nan), function.load()
-    for i, y in enumerate(data.y[skip:], skip):
+    for i in range(batch)[wanted]:
+        y = data.y[i]
         x = np.hstack([np.ones((n, int(data.intercept))), data.x[i % len(data.x)].T])
         try:
             with np.errstate(all="ignore"):

@@ -41,10 +41,11 @@ class Problem:
         regression: least_squares.Regression | None = None,  # if it is known without the rows
         true_beta: np.ndarray | None = None,  # (predictor, batch or 1), in a simulation
         prior_errors: Callable[[int], np.ndarray] | None = None,  # (row, batch), with the errors' variance
+        by_equivariance: Callable[[BaseFit], Fitted] | None = None,  # gives the fits that have it, without the rows
     ) -> None:
-        self._data, self._regression = data, regression
+        self._data, self._regression, self._by_equivariance = data, regression, by_equivariance
         self.family, self.true_beta, self.prior_errors = family, true_beta, prior_errors
-        self.unwanted = 0  # how many data sets at the start a slow fit may leave out
+        self.wanted = slice(None)  # a slow fit may leave out the other data sets
         self._fitted: dict[BaseFit, Fitted] = {}
 
     @cached_property
@@ -57,7 +58,9 @@ class Problem:
 
     def fitted(self, base: BaseFit) -> Fitted:
         if base not in self._fitted:
-            self._fitted[base] = base.fit(self)
+            self._fitted[base] = (
+                self._by_equivariance(base) if base.is_equivariant and self._by_equivariance else base.fit(self)
+            )
         return self._fitted[base]
 
 
@@ -66,6 +69,7 @@ class BaseFit(Struct, frozen=True, tag_field="kind"):
     minimises_rss: ClassVar[bool] = False  # of the data's own rows, so that leave-one-out errors have a closed form
     is_restricted: ClassVar[bool] = False
     is_robust: ClassVar[bool] = False
+    is_equivariant: ClassVar[bool] = False  # its fit of X beta + sigma e is beta plus sigma times its fit of e
     families: ClassVar[tuple[str, ...] | None] = ("normal",)  # those that it serves; None for all
     steps: ClassVar[int] = 10  # roughly how many passes over the rows it takes
 
@@ -148,6 +152,7 @@ class Mixed(BaseFit, frozen=True, tag="mixed"):
 
 class Huber(BaseFit, frozen=True, tag="huber"):
     is_robust: ClassVar[bool] = True
+    is_equivariant: ClassVar[bool] = True
 
     c: Constant = 1.345
 
@@ -159,6 +164,7 @@ class Huber(BaseFit, frozen=True, tag="huber"):
 
 class Bisquare(BaseFit, frozen=True, tag="bisquare"):
     is_robust: ClassVar[bool] = True
+    is_equivariant: ClassVar[bool] = True
 
     c: Constant = 4.685
 
@@ -171,6 +177,7 @@ class Bisquare(BaseFit, frozen=True, tag="bisquare"):
 class MM(BaseFit, frozen=True, tag="mm"):
     steps: ClassVar[int] = 1000
     is_robust: ClassVar[bool] = True
+    is_equivariant: ClassVar[bool] = True
 
     c: Constant = 4.685
 
@@ -242,7 +249,7 @@ class FromFunction(BaseFit, frozen=True, tag="function"):
     def fit(self, problem: Problem) -> Fitted:
         from ridgedist.fits.functions import by_function
 
-        return by_function(self.function, self.robust, problem.data, problem.fitted(LeastSquares()), problem.unwanted)
+        return by_function(self.function, self.robust, problem.data, problem.fitted(LeastSquares()), problem.wanted)
 
 
 # Those that `[fits.NAME]` can ask for. A family or a definition implies the others.

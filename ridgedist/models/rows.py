@@ -3,9 +3,9 @@
 Each slab of a block has streams of its own, and a part of a slab gets the same numbers as the whole does.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -22,13 +22,19 @@ from ridgedist.models.products import draw_rows
 from ridgedist.models.streams import Stream, Streams
 
 
-class Drawn(NamedTuple):
+@dataclass(frozen=True)
+class Drawn:
     """One cell's data sets on a part of one slab. A batch is 1 where the replications agree."""
 
     x: np.ndarray  # (batch, row, predictor), after scale and x_scale
-    y: np.ndarray  # (batch, row)
+    make_y: Callable[[], np.ndarray]  # not called if every fit can do without y
     beta: np.ndarray  # (predictor, batch)
     z: np.ndarray  # (batch, row): the standardised first predictor, which heteroscedastic errors follow
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """(batch, row)."""
+        return self.make_y()
 
 
 @lru_cache(maxsize=2)
@@ -138,7 +144,7 @@ def draw_data(design: Design, block: int, cells: Sequence[Cell], part: slice) ->
     wanted = slice(skipped, skipped + part.stop - part.start)
     x, z = draw_x(design, block, slab, count)
     slopes = truth.slopes(design, x, block, slice(slab * design.slab, slab * design.slab + count))
-    signal = np.broadcast_to(np.einsum("bij,jb->bi", x, slopes), (count, design.n))
+    signal = np.broadcast_to(times_beta(x, slopes), (count, design.n))
     if model.family is None:
         errors = draw_errors(design, block, slab, count)
         if isinstance(model.errors, Heteroscedastic):
@@ -157,7 +163,12 @@ def draw_data(design: Design, block: int, cells: Sequence[Cell], part: slice) ->
             own_x = own_x * cell.x_scale
         if model.shrunk_intercept:
             own_x, beta = with_ones(design, own_x, beta)
-        yield Drawn(own_x, y[wanted], beta, _cut(z, wanted))
+        yield Drawn(own_x, partial(_cut, y, wanted), beta, _cut(z, wanted))
+
+
+def times_beta(x: np.ndarray, beta: np.ndarray) -> np.ndarray:
+    """(batch, row), from x (batch or 1, row, predictor) and beta (predictor, batch or 1)."""
+    return (np.ascontiguousarray(beta.T)[:, None] @ x.mT)[:, 0]
 
 
 def with_ones(design: Design, x: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

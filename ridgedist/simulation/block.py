@@ -12,13 +12,12 @@ from ridgedist.estimators.definition import Estimator
 from ridgedist.estimators.prepare import pool, prepare
 from ridgedist.fits.kinds import BaseFit, Problem
 from ridgedist.formula.tree import Node
-from ridgedist.kernels.layout import aligned, keep_freed_memory, padded
+from ridgedist.kernels.layout import LANES, aligned, keep_freed_memory, padded
 from ridgedist.kernels.machine import Machine
 from ridgedist.kernels.search import add_ratios
 from ridgedist.models.design import Cell, Design
 from ridgedist.models.rows import Drawn, reduced
 from ridgedist.models.streams import PILOT
-from ridgedist.shortcuts.choice import shortcut_for
 from ridgedist.simulation.analysis import Analysis
 from ridgedist.simulation.draws import Draws
 from ridgedist.simulation.groups import Group, plan, wanted_by
@@ -26,8 +25,6 @@ from ridgedist.simulation.inputs import cell_values
 from ridgedist.simulation.prediction import from_errors
 from ridgedist.simulation.refits import Values, refit_values, without_gaps
 from ridgedist.simulation.wide import WideSpectra
-
-route = shortcut_for
 
 _PILOT_REPLICATIONS = 4096
 _VALUES_AT_ONCE = 2**19
@@ -81,23 +78,25 @@ class Block:
         groups, (*first_rows, rows) = self._plan.groups, self._plan.first_rows
         count = part.stop - part.start
         if not all(group.by_shortcut for group in groups):
-            part = slice(part.start, part.stop + count % 2)  # a batch of one is fitted another way, with other rounding
+            # The eigensolver's rounding depends on a tile's other replications, so a chunk's end must not cut one.
+            size = min(LANES, self.design.slab) if self._plan.wanted.rows else LANES
+            part = slice(part.start, -(-part.stop // size) * size)
         blank = np.nan if self.design.is_wide else None  # for the estimators that do not apply
         wholes = [Measured(aligned(rows, padded(part.stop - part.start), value=blank), first_rows, {}) for _ in cells]
         if not groups:
             return wholes
         for piece, cell, drawn, problem in _problems(self._draws, groups, self._plan.wanted.rows, cells, part):
             whole, offset, size = wholes[cells.index(cell)], piece.start - part.start, piece.stop - piece.start
+            wanted = slice(max(skip - offset, 0), max(count - offset, 0))
             known: Values = {}
             for group in groups:
-                values, errors = self._evaluate(group, cell, piece, drawn, problem, known, max(skip - offset, 0))
+                values, errors = self._evaluate(group, cell, piece, drawn, problem, known, wanted)
                 if group.rows is None:
                     known = {spectrum.BASELINE_LOSS: values[:, :size]}
                 else:
                     whole.values[group.rows, offset : offset + size] = values[:, :size]
                 for name, (place, text) in errors.items():
-                    if offset + place < count:
-                        whole.errors.setdefault(name, (offset + place, text))
+                    whole.errors.setdefault(name, (offset + place, text))
         return wholes
 
     def _evaluate(
@@ -108,16 +107,16 @@ class Block:
         drawn: Drawn | None,
         problem: Problem | None,
         known: Values,
-        skip: int,
+        wanted: slice,
     ) -> tuple[np.ndarray, Errors]:
         design, numbers, has_failed = self.design, {}, None
         if design.is_wide:
-            return self._evaluate_wide(group, cell, part, drawn, known, skip)
+            return self._evaluate_wide(group, cell, part, drawn, known, wanted)
         if group.by_shortcut:
             machine, numbers = self._draws.machine(part), cell_values(cell)
         else:
             assert problem is not None
-            problem.unwanted = skip
+            problem.wanted = wanted
             inputs = refit_values(design, cell, group.base, problem, drawn, group.inputs)
             if "call" in group.inputs:
                 has_failed = problem.fitted(group.base).failure > 0
@@ -130,7 +129,7 @@ class Block:
             if group.rules_need_rows and drawn is not None:
                 rows = _reduced_rows(design, group.base, drawn, *evaluate([spectrum.VECTORS, spectrum.ORIGIN], {}))
             pooled = _pooled(design, cell, group.base, group.by_shortcut, group.pooling) if group.pooling else {}
-            prepared = prepare(group.preparing, evaluate, rows, pooled, add_ratios, skip)
+            prepared = prepare(group.preparing, evaluate, rows, pooled, add_ratios, wanted)
             known = known | prepared.values
             errors = {name: at for name, at in prepared.errors.items() if has_failed is None or not has_failed[at[0]]}
         if group.derived:  # which is only ever the test error here
@@ -143,11 +142,11 @@ class Block:
         return machine.run(numbers, group.outputs, known)[0][0], errors
 
     def _evaluate_wide(
-        self, group: Group, cell: Cell, part: slice, drawn: Drawn | None, known: Values, skip: int
+        self, group: Group, cell: Cell, part: slice, drawn: Drawn | None, known: Values, wanted: slice
     ) -> tuple[np.ndarray, Errors]:
         spectra = WideSpectra(self._draws, cell, part, drawn, group.inputs)
         pooled = _pooled(self.design, cell, group.base, True, group.pooling) if group.pooling else {}
-        prepared = spectra.prepare(group.preparing, pooled, skip)
+        prepared = spectra.prepare(group.preparing, pooled, wanted)
         known = known | prepared.values
         known |= {node: spectra.derive(node, known) for node in group.derived}
         return np.concatenate(spectra(group.outputs, known)), prepared.errors

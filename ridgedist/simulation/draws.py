@@ -1,20 +1,21 @@
 """The model stage on one block: its data sets, and least squares on them where a shortcut gives that."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from ridgedist import spectrum, transforms
-from ridgedist.fits.interface import DataSets
-from ridgedist.fits.kinds import Problem
+from ridgedist.fits.interface import DataSets, Fitted
+from ridgedist.fits.kinds import BaseFit, Problem
 from ridgedist.fits.least_squares import Regression
 from ridgedist.formula.tree import Node
 from ridgedist.kernels.layout import padded
 from ridgedist.kernels.machine import Machine
 from ridgedist.models import new_rows
 from ridgedist.models.design import Cell, Design
-from ridgedist.models.rows import Drawn, draw_data
+from ridgedist.models.rows import Drawn, draw_data, times_beta
 from ridgedist.models.streams import Stream
 from ridgedist.shortcuts.choice import shortcut_for
 from ridgedist.shortcuts.sample import Wanted, cut
@@ -29,6 +30,7 @@ class Draws:
             self.sample = self.shortcut.sample(block, padded(stop), wanted)
             self._values = sample_values(design, self.sample)
         self._machine: tuple[slice, Machine] | None = None
+        self._on_errors: Problem | None = None  # the regressions of the errors alone, on the latest slab
         self._new_x: tuple[Cell, slice, np.ndarray] | None = None
 
     def machine(self, part: slice) -> Machine:
@@ -50,16 +52,23 @@ class Draws:
         if not self.shortcut:
             yield from draw_data(design, self.block, cells, part)
             return
-        x, errors, z, beta = self.shortcut.rows(self.sample, self.block, part)
-        beta = self._beta(part) if beta is None else beta
-        intercept = 0.0 if design.model.shrunk_intercept else design.model.true_intercept
-        signal = (beta.T[:, None] @ x.mT)[:, 0]
+        rows = self.shortcut.rows(self.sample, self.block, part)
+        beta = self._beta(part) if rows.beta is None else rows.beta
+        signal = cache(partial(times_beta, rows.x, beta))
+        zero = np.zeros((design.model.p, 1))
+        self._on_errors = Problem(partial(self._data_sets, part, lambda: (rows.x, rows.errors), zero, 0.0, 1.0))
         for cell in cells:
-            y = cell.error_variance**0.5 * errors
-            y += signal if cell.x_scale * cell.beta_scale == 1 else cell.x_scale * cell.beta_scale * signal
-            if design.model.smooth is not None or intercept:
-                y += design.smooth() + intercept
-            yield Drawn(x if cell.x_scale == 1 else cell.x_scale * x, y, beta * cell.beta_scale, z)
+            x = rows.x if cell.x_scale == 1 else cell.x_scale * rows.x
+            yield Drawn(x, partial(self._response, cell, signal, rows.errors), beta * cell.beta_scale, rows.z)
+
+    def _response(self, cell: Cell, signal: Callable[[], np.ndarray], errors: np.ndarray) -> np.ndarray:
+        model, size = self.design.model, cell.x_scale * cell.beta_scale
+        intercept = 0.0 if model.shrunk_intercept else model.true_intercept
+        y = cell.error_variance**0.5 * errors
+        y += signal() if size == 1 else size * signal()
+        if model.smooth is not None or intercept:
+            y += self.design.smooth() + intercept
+        return y
 
     def new_x(self, cell: Cell, part: slice) -> np.ndarray:
         """The rows on which the estimates of a part of one slab are tested."""
@@ -73,8 +82,13 @@ class Draws:
         if is_linear and self.shortcut and not design.model.restriction:
             regression = self._regression(cell, part)
         beta = self._beta(part) * cell.beta_scale if drawn is None else drawn.beta
-        data = partial(self._data_sets, cell, part, drawn)
-        return Problem(data, design.model.family, regression, beta, partial(self._prior_errors, cell, part))
+        intercept = design.model.true_intercept if design.centred else 0.0
+        data = partial(self._data_sets, part, partial(_x_and_y, drawn), beta, intercept, cell.error_variance)
+        by_equivariance = None
+        if self._on_errors and design.model.smooth is None:
+            by_equivariance = partial(_from_fit_of_errors, self._on_errors, cell, beta, intercept)
+        prior_errors = partial(self._prior_errors, cell, part)
+        return Problem(data, design.model.family, regression, beta, prior_errors, by_equivariance)
 
     def _beta(self, part: slice) -> np.ndarray:
         if self.sample.beta is not None:
@@ -90,11 +104,17 @@ class Draws:
         spread = None if sample.spread is None else cell.x_scale * cut(sample.spread, part)
         return Regression(x, lengths * alpha, rss[0], design.rows - design.centred, spread)
 
-    def _data_sets(self, cell: Cell, part: slice, drawn: Drawn | None) -> DataSets:
-        assert drawn is not None
-        design, model = self.design, self.design.model
-        x = transforms.centre_or_difference(drawn.x, False, model.difference)
-        y = transforms.centre_or_difference(drawn.y[..., None], False, model.difference)[..., 0]
+    def _data_sets(
+        self,
+        part: slice,
+        x_and_y: Callable[[], tuple[np.ndarray, np.ndarray]],
+        beta: np.ndarray,
+        intercept: float,
+        dispersion: float,
+    ) -> DataSets:
+        design, model, (x, y) = self.design, self.design.model, x_and_y()
+        x = transforms.centre_or_difference(x, False, model.difference)
+        y = transforms.centre_or_difference(y[..., None], False, model.difference)[..., 0]
         slab, skipped = divmod(part.start, design.slab)
         seeds = design.streams.rng(Stream.SUBSAMPLES, self.block, slab).bit_generator.random_raw(skipped + len(y))
         return DataSets(
@@ -103,11 +123,29 @@ class Draws:
             design.centred,
             seeds=seeds[skipped:],
             difference=model.difference,
-            true_beta=drawn.beta,
-            true_intercept=model.true_intercept if design.centred else 0.0,
-            true_dispersion=cell.error_variance,
+            true_beta=beta,
+            true_intercept=intercept,
+            true_dispersion=dispersion,
         )
 
     def _prior_errors(self, cell: Cell, part: slice, rows: int) -> np.ndarray:
         normals = self.design.streams.rng(Stream.PRIOR, self.block).standard_normal((part.stop, rows))
         return cell.error_variance**0.5 * normals[part].T
+
+
+def _x_and_y(drawn: Drawn | None) -> tuple[np.ndarray, np.ndarray]:
+    assert drawn is not None
+    return drawn.x, drawn.y
+
+
+def _from_fit_of_errors(on_errors: Problem, cell: Cell, beta: np.ndarray, intercept: float, base: BaseFit) -> Fitted:
+    """An equivariant fit in one cell. One fit of the errors thus serves every sigma2."""
+    fitted, sigma = on_errors.fitted(base), cell.error_variance**0.5
+    return replace(
+        fitted,
+        coefficients=beta + sigma / cell.x_scale * fitted.coefficients,
+        intercept=intercept + sigma * fitted.intercept,
+        factor=cell.x_scale * fitted.factor,
+        s2=cell.error_variance * fitted.s2,
+        dispersion=sigma * fitted.dispersion,
+    )

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ridgedist import spectrum
-from ridgedist.estimators.calls import Error, _Results
+from ridgedist.estimators.calls import Error, Results
 from ridgedist.estimators.definition import Estimator
 from ridgedist.estimators.functions import Function
 from ridgedist.estimators.prepare import Prepared, prepare
@@ -49,12 +49,12 @@ class WideSpectra:
         found = known | dict(zip(wanted, self._evaluate(wanted, needed), strict=True))
         return [found[node] for node in outputs]
 
-    def prepare(self, estimators: Sequence[Estimator], pooled: dict[Node, np.ndarray], skip: int) -> Prepared:
+    def prepare(self, estimators: Sequence[Estimator], pooled: dict[Node, np.ndarray], wanted: slice) -> Prepared:
         on_rows = dict.fromkeys(function for each in estimators for function in each.functions if function.takes_rows)
-        called = {function: self._call(function, skip) for function in on_rows}
+        called = {function: self._call(function, wanted) for function in on_rows}
         rows = self._rotated_rows() if any("press" in each.inputs for each in estimators) else None
         evaluate: Evaluator = self
-        return prepare(estimators, evaluate, rows, pooled, add_ratios, skip, called)
+        return prepare(estimators, evaluate, rows, pooled, add_ratios, wanted, called)
 
     def derive(self, node: Node, known: Values) -> np.ndarray:
         """The value of one of `measure.derived`'s nodes."""
@@ -106,22 +106,20 @@ class WideSpectra:
         axes = np.broadcast_to(np.eye(rank), (len(y), rank, rank))
         return spectrum.Rows(np.broadcast_to(x, (*y.shape, rank)), y, axes)
 
-    def _call(self, function: Function, skip: int) -> tuple[np.ndarray, Error | None]:
+    def _call(self, function: Function, wanted: slice) -> tuple[np.ndarray, Error | None]:
         """A function of X and y. Its coefficients, like the lasso's, need not lie in the span of the rows."""
         assert self.drawn is not None
         design, run = self.design, function.load()
         x, y = reduced(design, self.drawn.x), reduced(design, self.drawn.y[..., None])[..., 0]
-        results = _Results(function, design.model.p if function.returns == "coefficients" else design.p, len(y))
+        results = Results(function, design.model.p if function.returns == "coefficients" else design.p, len(y))
         with np.errstate(all="ignore"):
-            results.fill_one_by_one(range(skip, len(y)), lambda i: run(x[i % len(x)].copy(), y[i].copy()))
+            results.fill_one_by_one(range(len(y))[wanted], lambda i: run(x[i % len(x)].copy(), y[i].copy()))
             values = results.values
             if function.returns == "coefficients":
                 self._returned[function.node] = values
                 fitted = x @ np.ascontiguousarray(values.T)[..., None]
                 values = (np.ascontiguousarray(self._left.transpose(2, 0, 1)) @ fitted)[..., 0].T / np.sqrt(self._lam)
-        for place in skip + np.flatnonzero(np.isnan(results.values[:, skip:]).any(axis=0))[:1]:
-            return values, (int(place), f"{function.name}: {results.errors.get(place, 'it returned NaN')}")
-        return values, None
+        return values, results.first_error(wanted)
 
 
 def _squared_length(columns: np.ndarray) -> np.ndarray:

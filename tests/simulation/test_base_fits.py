@@ -111,9 +111,9 @@ def test_huber_against_a_plain_simulation(name):
 def test_a_fit_is_computed_once_for_all_its_rules_and_changes_no_other_entry(monkeypatch):
     fitted, huber = [], robust.huber
     monkeypatch.setattr(robust, "huber", lambda data, c: fitted.append(len(data.y)) or huber(data, c))
-    study = plain.study(MODELS["t"], replications=500, estimators=["HKB", "all@huber"], define={})
+    study = plain.study(MODELS["t"], sigma2=[1, 4], replications=512, estimators=["HKB", "all@huber"], define={})
     results = ridgedist.simulate(study)
-    assert sum(fitted) == 500 and "GCV@huber" in results.estimator and "LOOCV@huber" not in results.estimator
+    assert sum(fitted) == 512 and "GCV@huber" in results.estimator and "LOOCV@huber" not in results.estimator
     alone = ridgedist.simulate(study | {"estimators": ["HKB"]})
     assert_close(results.mse.sel(estimator=["HKB"]), alone.mse, rtol=0)
 

@@ -179,6 +179,13 @@ def test_a_users_family_equals_the_built_in_one_in_law():
     )
 
 
+def test_a_dispersion_that_only_the_draw_names_comes_from_the_grid():
+    family = {"score": "y - mu", "weight": "1", "draw": lambda rng, mu, sigma2: rng.normal(mu, sigma2**0.5)}
+    loaded = study({"family": family}, replications=50) | {"grid": {"n": 30, "rho": 0.5, "sigma2": [1, 9]}}
+    one, nine = ridgedist.simulate(loaded).mse.sel(estimator="ML").values.ravel()
+    assert_close(nine, 9 * one)
+
+
 def test_the_bits_depend_on_no_schedule_and_no_other_estimator():
     wide = study({"family": "logistic"}, n=15, replications=9001, estimators=[*RULES, "HKB@firth"])
     one, two = (ridgedist.simulate(wide, workers=count) for count in (1, 2))

@@ -4,11 +4,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import xarray as xr
 
 import ridgedist
 from ridgedist.results.status import status
-from tests.assertions import assert_below, assert_close
+from tests.assertions import assert_below, assert_close, assert_close_results
 from tests.estimators import reference
 
 
@@ -216,7 +215,7 @@ def test_a_store_grows_to_the_same_numbers_as_one_run(name, tmp_path):
         model, [9, 20], ["GCV", "HKB", "LOOCV"], 150, measures=["test_error"], define={"soft": soft_threshold}
     )
     grown, direct = ridgedist.simulate(whole, out=out), ridgedist.simulate(whole)
-    xr.testing.assert_allclose(grown, direct, rtol=1e-9)
+    assert_close_results(grown, direct, rtol=1e-9)
     assert (np.isfinite(grown.test_error) == grown.applicable).all() and not grown.applicable.all()
     assert "Not asked for" not in status(out)
 

@@ -22,6 +22,8 @@ _PROCESS_TASKS_PER_SECOND = 160  # with many workers, tasks lengthen so that the
 def run_locally(work: Work, workers: int) -> None:
     if not work.finished:
         run_on_threads(take_round(work, workers, TASK_SECONDS, is_first=True), work, workers)
+    if work.finished:
+        return
     cores = min(workers, cpu_count())
     wall, cpu = time.monotonic(), time.process_time()  # from now on, as any compiling is over
     while not work.finished:

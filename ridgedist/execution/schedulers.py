@@ -48,7 +48,7 @@ class Placement:
             return self
         with at("workers"):
             workers = convert(plain(self.workers), Annotated[int, Meta(ge=1)], "a whole number, 1 or more")
-            if workers > max(MAX_LOCAL_WORKERS, cpu_count()) and not given:
+            if workers > MAX_LOCAL_WORKERS and workers > cpu_count() and not given:
                 raise InputError(
                     f"this machine has {cpu_count()} cores. For {workers:,}, give --cluster or --scheduler"
                 )

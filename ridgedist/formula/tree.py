@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Container, Iterable, Mapping
 from enum import StrEnum
 from hashlib import blake2b
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -22,8 +24,12 @@ class Axis(StrEnum):
     BOTH = "one value per eigenvalue and predictor"
 
 
+_NODES: WeakValueDictionary[tuple, Node] = WeakValueDictionary()
+_NODES_LOCK = threading.Lock()
+
+
 class Node:
-    """An immutable formula, identified by a digest of its whole tree.
+    """An immutable formula. Equal trees are one object, so that looking one up is quick. `digest` names it for good.
 
     | kind     | value            | meaning                                              |
     | number   | float            |                                                      |
@@ -42,23 +48,29 @@ class Node:
     The last three kinds are worked out beforehand, and evaluators take them as inputs.
     """
 
-    __slots__ = ("args", "axis", "depth", "digest", "inputs", "kind", "value")
+    __slots__ = ("__weakref__", "args", "axis", "depth", "digest", "inputs", "kind", "value")
+    kind: str
+    value: Any
+    args: tuple[Node, ...]
+    axis: Axis
+    depth: int
+    digest: str
+    inputs: frozenset[str]  # the names of all symbols below, and "search" or "call" if there is one
 
-    def __init__(self, kind: str, value: Any, args: tuple[Node, ...] = (), axis: Axis = Axis.NONE) -> None:
-        self.kind, self.value, self.args, self.axis = kind, value, args, axis
-        self.depth: int = 1 + max((arg.depth for arg in args), default=0)
+    def __new__(cls, kind: str, value: Any, args: tuple[Node, ...] = (), axis: Axis = Axis.NONE) -> Node:
         label = value.name if isinstance(value, Op) else value
+        key = kind, repr(label), args, axis
+        if (node := _NODES.get(key)) is not None:
+            return node
+        node = super().__new__(cls)
+        node.kind, node.value, node.args, node.axis = kind, value, args, axis
+        node.depth = 1 + max((arg.depth for arg in args), default=0)
         text = f"{kind} {label!r} {axis.name} {' '.join(arg.digest for arg in args)}"
-        self.digest: str = blake2b(text.encode(), digest_size=12).hexdigest()
+        node.digest = blake2b(text.encode(), digest_size=12).hexdigest()
         own = [value] if kind == "symbol" else [kind] if kind in ("search", "call") else []
-        # The names of all symbols below, and "search" or "call" if there is one.
-        self.inputs: frozenset[str] = frozenset(own).union(*(arg.inputs for arg in args))
-
-    def __hash__(self) -> int:
-        return hash(self.digest)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Node) and self.digest == other.digest
+        node.inputs = frozenset(own).union(*(arg.inputs for arg in args))
+        with _NODES_LOCK:
+            return _NODES.setdefault(key, node)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Node, (self.kind, self.value, self.args, self.axis)

@@ -136,7 +136,7 @@ class Machine:
         width = self._batch if any(value.shape[-1] > 1 for value in extra.values()) else LANES
         swept = _stack(list(extra.values()), points, width)
         out = aligned(points, program.offsets[-1], padded(self._batch))
-        constants = np.repeat(column, LANES).reshape(-1, LANES)
+        constants = column.repeat(LANES).reshape(-1, LANES)
         execute(
             program.code,
             program.sections,

@@ -23,15 +23,15 @@ def spectra(factors: np.ndarray, p: int, responses: int, *vectors: np.ndarray) -
         carried[row : row + len(group)] = group
         row += len(group)
     columns = 1 + responses + len(carried)
-    out = aligned(columns, p, batch)
+    out, scratch = aligned(columns, p, batch), aligned(p * (p + columns + 2), LANES)
     decompose(
         factors,
         responses,
         carried,
         out,
-        aligned(p, p, LANES),
-        aligned(p, columns, LANES),
-        aligned(2 * p, LANES),
+        scratch[: p * p].reshape(p, p, LANES),
+        scratch[p * p : -2 * p].reshape(p, columns, LANES),
+        scratch[-2 * p :],
     )
 
     is_sound = out[0, -1] * WORST_CONDITION > out[0, 0]

@@ -1,6 +1,6 @@
 """A shortcut's sample as the inputs of formulas, so that one pass of the machine serves every sigma2."""
 
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from itertools import combinations_with_replacement
 from operator import add
 
@@ -41,11 +41,14 @@ def _white(p: int) -> Noise:
     return Noise(np.zeros((p, 1)), np.ones((p, 1)))
 
 
+_sizes = lru_cache(maxsize=256)(spectrum.sizes)
+
+
 def sample_values(design: Design, sample: Sample) -> dict[Node, np.ndarray]:
     """The inputs that all the cells of a design share."""
     p, predictors = design.p, design.model.p
     noise = sample.noise or _white(p)
-    values = spectrum.sizes(design.rows, p, predictors, design.centred) | {
+    values = _sizes(design.rows, p, predictors, design.centred) | {
         _UNIT_LAM: sample.lam,
         _UNIT_TRUTH: sample.truth,
         _NOISE_MEAN: noise.mean,

@@ -4,14 +4,20 @@ They are formulas on the spectrum, so that a simulation and a fit of real data u
 """
 
 import math
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from ridgedist.formula.tree import Node, combine, number, total
+from ridgedist.distributions import student_quantile
+from ridgedist.formula.primitives import Op
+from ridgedist.formula.tree import Node, combine, mapped, number, total
 from ridgedist.spectrum import ALPHA, DF, LAM, RSS, VECTORS, N, coefficients
 
 Test = Literal["sandwich", "halawa", "cule"]
+TESTS: tuple[Test, ...] = get_args(Test)
+DEFAULT_TEST: Test = "sandwich"
+LEVEL = 0.05  # of a simulation's two-sided tests
 
 # The double exponential rule for an integral from 0 to infinity (Takahasi and Mori 1974).
 _STEPS = np.arange(-3.75, 4.75, 1 / 8)
@@ -57,6 +63,31 @@ def standard_errors(shrink: Node, s2: Node) -> Node:
 def t_values(shrink: Node, s2: Node) -> Node:
     """For the test that each coefficient is 0."""
     return coefficients(shrink * ALPHA) / standard_errors(shrink, s2)
+
+
+def critical_value(df: Node) -> Node:
+    """The |t| beyond which the test rejects at `LEVEL`. It is a formula, since df may differ between data sets.
+
+    With u = 1 / (1 + df), (1 - u) log(t / sqrt(1 - u)) is smooth from df = 0 to infinity, so a polynomial gives it.
+    """
+    if df.kind == "number":
+        return number(student_quantile(1 - LEVEL / 2, df.value))
+    polynomial, u = _critical_polynomial(), (df + 1) ** -1
+    offset, scale = polynomial.mapparms()
+    x, value, rest = u * scale + offset, number(polynomial.coef[-1]), df * u
+    for coefficient in polynomial.coef[-2::-1]:
+        value = mapped(Op.MULTIPLY_ADD, value, x, coefficient)
+    return mapped(Op.EXP, value / rest) * rest**0.5
+
+
+@cache
+def _critical_polynomial() -> "np.polynomial.Polynomial":
+    def smooth(u: np.ndarray) -> np.ndarray:
+        t = np.array([student_quantile(1 - LEVEL / 2, df) for df in (1 / u - 1).tolist()])
+        return (1 - u) * np.log(t / np.sqrt(1 - u))
+
+    domain = (0, 0.98)  # a little further, t is too large for a float
+    return np.polynomial.Chebyshev.interpolate(smooth, 30, domain).convert(domain, np.polynomial.Polynomial)
 
 
 def p_values(t: np.ndarray, df: float) -> np.ndarray:

@@ -115,7 +115,7 @@ class _Builder:
         self._groups_made = 0
         # What all parts need travels once. As a second input, it also keeps Dask from fusing away a chunk's name.
         manifest = structs.replace(manifest, criterion=criterion_of(manifest))  # the whole grid decides it
-        study = replace(experiment, models={}, designs=[], define={}), manifest
+        study = replace(experiment, models={}, designs=[], define={}, criterion=manifest.criterion), manifest
         self._study = self._add((f"study-{self.token}",), partial(tuple, study))
 
     def _add(self, key: Key, function: Any, *inputs: Key) -> Key:
@@ -219,4 +219,6 @@ def _finish(advance: Any, labels: dict[str, tuple[Any, ...]], study: Study, *inp
     own = structs.replace(manifest, grid={name: labels[name] for name in manifest.grid})
     results = to_dataset(own, advance(study, *inputs).ledger, complete=True)
     place = list(manifest.models).index(model)
-    return {name: results.variables[name].values[place : place + 1].copy() for name in results.data_vars}
+    found = {name: results.variables[name].values[place : place + 1].copy() for name in results.data_vars}
+    # Another part may be the one that allows an infinite MSE.
+    return {"sample_mse": found["mse"], "sample_mse_se": found["mse_se"]} | found

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from ridgedist.execution.chunk import Chunk, Outcome, extended
 from ridgedist.experiment.cells import Cell
 from ridgedist.experiment.load import Experiment
-from ridgedist.measures.builtin import LOSS, MEASURES
+from ridgedist.measures.builtin import CRITERIA, LOSS
 from ridgedist.models.design import Design
 from ridgedist.moments import COUNT, Span, collapse
-from ridgedist.results.dataset import imprecise
+from ridgedist.results.dataset import criterion_of, imprecise
 from ridgedist.results.journal import Record
 from ridgedist.results.ledger import Accumulator, Ledger
+from ridgedist.results.manifest import describe
 from ridgedist.simulation.analysis import Analysis, Pace, pace
 
 FIRST_CHECK = 1000  # of the precision, then each doubling. Checking sooner spoils the intervals' coverage
@@ -101,6 +102,10 @@ class Planner:
             for (names, goal, _, _, measures), members in groups.items()
         ]
 
+    @cached_property
+    def _criterion(self) -> str:
+        return self.experiment.criterion or criterion_of(describe(self.experiment))
+
     def _goal(self, accumulators: dict[str, list[Accumulator]]) -> int:
         """One count for all of a cell's entries, so that they stay paired. It is never below what is stored."""
         every = [accumulator for found in accumulators.values() for accumulator in found]
@@ -113,9 +118,8 @@ class Planner:
         if most >= FIRST_CHECK and (has_met_a_goal or most == next_check(most)):
             if any(accumulator.replications_done < most for accumulator in every):
                 return most
-            if not any(
-                imprecise(collapse(accumulator.spans).summary, precision).any() for accumulator in accumulators[LOSS]
-            ):
+            watched = (collapse(each.spans).summary[None] for each in accumulators[CRITERIA[self._criterion]])
+            if not any(imprecise(summary, precision, self._criterion).any() for summary in watched):
                 return most
             most += 1
         return min(cap, next_check(most))
@@ -123,7 +127,7 @@ class Planner:
     def _new_analysis(self, names: tuple[str, ...], measures: tuple[str, ...]) -> Analysis:
         estimators = tuple(self.estimators[name] for name in names)
         return Analysis(
-            estimators, tuple(MEASURES[name] for name in measures), self.estimators[self.experiment.baseline]
+            estimators, tuple(map(self.experiment.measure, measures)), self.estimators[self.experiment.baseline]
         )
 
     def _group(

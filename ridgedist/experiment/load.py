@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from msgspec import Meta
 
@@ -19,11 +19,15 @@ from ridgedist.experiment import wide
 from ridgedist.experiment.cells import MAX_HELD, Grid, designs, resolve_grid
 from ridgedist.experiment.fits import resolve_fits
 from ridgedist.experiment.keys import choice, convert, plain, read_toml, table, with_names
+from ridgedist.experiment.measures import resolve_measures, resolve_own_measures
 from ridgedist.experiment.model_keys import MAX_P
 from ridgedist.experiment.models import DEFAULTS, Resolved, resolve_models
 from ridgedist.experiment.suitability import check_fits, check_measures, may_lack_a_base_fit, objection_in
-from ridgedist.measures.builtin import ASKED_AS, CRITERIA, LOSS
+from ridgedist.inference import DEFAULT_TEST, TESTS, Test
+from ridgedist.measures.builtin import CRITERIA, LOSS, measure_named
 from ridgedist.measures.failures import FAILURE_COUNTS
+from ridgedist.measures.measure import Measure
+from ridgedist.measures.own import OwnMeasure
 from ridgedist.models.design import Cell, Design
 
 MAX_REPLICATIONS = 10**11
@@ -37,10 +41,12 @@ _KEYS = (
     "baseline",
     "measures",
     "criterion",
+    "test",
     "grid",
     "models",
     "define",
     "fits",
+    "measure",
 )
 
 
@@ -60,6 +66,8 @@ class Experiment:
     designs: list[tuple[Design, list[Cell]]] = field(repr=False)
     define: dict[str, Any] = field(repr=False)  # the names that are the user's own, as written
     fits: dict[str, Any] = field(repr=False)  # the `[fits]` tables, as written
+    test: Test = DEFAULT_TEST
+    own_measures: dict[str, OwnMeasure] = field(default_factory=dict, repr=False)
 
     @classmethod
     def load(cls, source: Source, replications: int | None = None) -> Experiment:
@@ -73,6 +81,9 @@ class Experiment:
         else:
             raise InputError(f"expected a path, a dict or an Experiment, not {type(source).__name__}")
         return experiment if replications is None else replace(experiment, replications=_count(plain(replications)))
+
+    def measure(self, name: str) -> Measure:
+        return measure_named(name, self.test, self.own_measures)
 
     @property
     def cells(self) -> int:
@@ -99,9 +110,10 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
     seed = read("seed", 0, Annotated[int, Meta(ge=0, le=2**63 - 1)], "a whole number from 0 to 2^63 - 1")
     precision = read("precision", None, Annotated[float, Meta(gt=0, lt=1)], "a number between 0 and 1, such as 0.01")
     names = read("estimators", [], list[str] | str, 'a list of names, or "all"')
-    asked = read("measures", [], list[str] | str, "a list of names")
-    with at("measures"):
-        measures = {ASKED_AS[choice(name, ASKED_AS)] for name in ([asked] if isinstance(asked, str) else asked)}
+    own_measures = resolve_own_measures(document.get("measure", {}))
+    measures = resolve_measures(read("measures", [], list[str] | str, "a list of names"), own_measures)
+    with at("test"):
+        test = cast(Test, choice(document.get("test", DEFAULT_TEST), TESTS))
     with at("criterion"):
         criterion = choice(document["criterion"], CRITERIA) if "criterion" in document else None
     with at("define"):
@@ -121,7 +133,9 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
     check_measures(measures, estimators, models)
     for (name, n), design in {(cells[0].key[0], each.n): each for each, cells in found if each.is_wide}.items():
         with at(f"models.{name}: cell n={n}, p={design.model.p}"):
-            wide.check_analysis(design, estimators, measures)
+            wide.check_analysis(
+                design, estimators, [measure_named(each, test, own_measures) for each in sorted(measures)]
+            )
     if may_lack_a_base_fit(estimators, models):
         measures |= {measure.name for measure in FAILURE_COUNTS}
     if criterion is None and any(design.loss_may_have_no_mean for design, _ in found):
@@ -139,6 +153,8 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
         designs=found,
         define=define,
         fits=with_names(document.get("fits", {})),
+        test=test,
+        own_measures=own_measures,
     )
     if experiment.cells * len(estimators) > MAX_ENTRIES:
         raise InputError(f"cells times estimators may be {MAX_ENTRIES:,} at most. Split the study")
@@ -152,14 +168,19 @@ def _resolve(document: dict[str, Any], folder: Path) -> Experiment:
 def _check_placement(document: dict[str, Any]) -> None:
     """In TOML, a key that is typed at the end of the file falls into the last table."""
     tables = {"grid": document.get("grid")}
-    for group in ("models", "define", "fits"):
+    for group in ("models", "define", "fits", "measure"):
         if isinstance(named := document.get(group), dict):
             tables |= {f"{group}.{name}": keys for name, keys in named.items()}
     for name, keys in tables.items():
-        for key in keys.keys() & set(_KEYS) if isinstance(keys, dict) else ():
+        for key in keys.keys() & _top_only(name) if isinstance(keys, dict) else ():
             raise InputError(f"{name}: {key} belongs at the top of the file. Move it above the first [table]")
     for key in tables["grid"].keys() & DEFAULTS.keys() if isinstance(tables["grid"], dict) else ():
         raise InputError(f"grid: {key} is a model's key. To vary it, write {key} = {{each = [..]}} in the model")
+
+
+def _top_only(table_name: str) -> set[str]:
+    """The parts of a definition have names of the user's choice, which may be these two."""
+    return set(_KEYS) - {"test", "measure"} if table_name.startswith("define.") else set(_KEYS)
 
 
 def _baseline(name: str | None, estimators: tuple[Estimator, ...]) -> str:

@@ -1,6 +1,6 @@
 """What a study may ask of its cells that have at least as many predictors as rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from ridgedist import spectrum
 from ridgedist.errors import InputError, at, some
@@ -10,8 +10,8 @@ from ridgedist.estimators.catalogue import entries
 from ridgedist.estimators.definition import Estimator
 from ridgedist.fits.kinds import LeastSquares
 from ridgedist.formula.tree import number, ordered
-from ridgedist.measures.builtin import MEASURES, TEST_ERRORS
-from ridgedist.measures.measure import Subject
+from ridgedist.measures.builtin import TEST_ERRORS
+from ridgedist.measures.measure import Measure, Subject
 from ridgedist.models.coefficients import Eigenvectors
 from ridgedist.models.design import Design
 from ridgedist.wording import counted
@@ -46,7 +46,7 @@ def check_design(design: Design) -> None:
         raise InputError(f"coefficients: X has only {counted(design.eigenvectors, 'eigenvector')}. Give fewer weights")
 
 
-def check_analysis(design: Design, estimators: Sequence[Estimator], measures: Collection[str]) -> None:
+def check_analysis(design: Design, estimators: Sequence[Estimator], measures: Sequence[Measure]) -> None:
     with at("estimators"):
         for estimator in estimators:
             _check_estimator(design, estimator)
@@ -61,7 +61,7 @@ def check_analysis(design: Design, estimators: Sequence[Estimator], measures: Co
                 f"Add any of {', '.join(working[:12])}{other}"
             )
     subject = Subject(entries()[0], True, is_wide=True)
-    for measure in map(MEASURES.__getitem__, sorted(measures)):
+    for measure in measures:
         with at("measures"):
             if measure.formula(subject).inputs & {"vectors", "df"}:
                 raise InputError(f"{measure.mean_name} {_needs_more_rows(design)}")

@@ -1,5 +1,6 @@
 """The measures that an experiment can name."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,11 @@ from ridgedist.distributions import histogram
 from ridgedist.estimators.definition import NO_K
 from ridgedist.formula.primitives import Op
 from ridgedist.formula.tree import Node, combine, mapped, total
+from ridgedist.inference import DEFAULT_TEST, Test
 from ridgedist.measures.failures import FAILURE_COUNTS
+from ridgedist.measures.intervals import BY_TEST, TRUE_ZERO, ZERO_SHARE, interval_measure
 from ridgedist.measures.measure import Measure, Subject, Tail
+from ridgedist.measures.own import OwnMeasure
 from ridgedist.moments import BATCHED, COUNT, MEAN, NARROW, WIDE, WITH_HISTOGRAM, standard_error
 from ridgedist.spectrum import BASELINE_LOSS, LAM
 
@@ -150,6 +154,7 @@ _ALL = (
         fields=WITH_HISTOGRAM,
         further=_median,
     ),
+    *(interval_measure(name, DEFAULT_TEST) for name in BY_TEST),
     *FAILURE_COUNTS,
 )
 MEASURES = {measure.name: measure for measure in _ALL}
@@ -162,6 +167,7 @@ MEASURES |= {
     f"paired_{name}": replace(MEASURES[name], name=f"paired_{name}", fields=BATCHED)
     for name in ("prediction_error", "test_error")
 }
+MEASURES[TRUE_ZERO] = ZERO_SHARE
 TEST_ERRORS = (MEASURES["test_error"], MEASURES["paired_test_error"])
 
 # Each name that an experiment's `criterion` takes, with the measure that must then be computed.
@@ -172,3 +178,10 @@ CRITERIA = {
     "prediction_error": "paired_prediction_error",
     "test_error": "paired_test_error",
 }
+
+
+def measure_named(name: str, test: Test, own: Mapping[str, OwnMeasure]) -> Measure:
+    """What the name means in a study with this test and these measures of the user's."""
+    if name in own:
+        return own[name].measure(name)
+    return interval_measure(name, test) if name in BY_TEST else MEASURES[name]

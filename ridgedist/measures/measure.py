@@ -28,6 +28,23 @@ class Subject(NamedTuple):
     has_outside: bool  # whether a part of beta is at right angles to every eigenvector. See `spectrum.OUTSIDE`
     by_shortcut: bool = True  # if so, lam is that of X'X. If not, see `spectrum.FITTED_VECTORS`
     is_wide: bool = False  # if so, formulas have no eigenvectors
+    s2_is_known: bool = False  # as in the logistic family, where it is 1
+
+    @property
+    def shrink(self) -> Node | None:
+        """The factor on each element of alpha, also where the rule gives one for all."""
+        shrink = self.estimator.shrink
+        return shrink + spectrum.LAM * 0 if shrink is not None and shrink.axis is Axis.NONE else shrink
+
+    @property
+    def true_beta(self) -> Node:
+        inside = spectrum.coefficients(spectrum.TRUE_ALPHA)
+        return inside + spectrum.OUTSIDE if self.has_outside else inside
+
+    @property
+    def nan_if_failed(self) -> Node:
+        """0 in the replications that count for the MSE."""
+        return self.loss * 0
 
     @property
     def error(self) -> Node:

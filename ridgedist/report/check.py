@@ -11,7 +11,7 @@ from ridgedist.execution.estimate import estimate
 from ridgedist.execution.progress import duration
 from ridgedist.experiment.load import Experiment, Source
 from ridgedist.kernels.layout import LANES
-from ridgedist.measures.builtin import LOSS, MEASURES
+from ridgedist.measures.builtin import LOSS
 from ridgedist.report import escape
 from ridgedist.simulation.analysis import Analysis
 from ridgedist.wording import counted
@@ -75,7 +75,7 @@ def _scope(study: Experiment) -> dict[str, list[str]]:
 def _seconds(study: Experiment) -> tuple[float, bool]:
     """The CPU time, and whether a trial gave it. Where even the shortest trial is slow, it is a guess."""
     baseline = next(each for each in study.estimators if each.name == study.baseline)
-    analysis = Analysis(tuple(study.estimators), tuple(MEASURES[name] for name in (LOSS, *study.measures)), baseline)
+    analysis = Analysis(tuple(study.estimators), tuple(map(study.measure, (LOSS, *study.measures))), baseline)
     each = [analysis.guess_seconds(design, len(cells), study.replications) for design, cells in study.designs]
     if LANES * max(each) > _LONGEST_TRIAL:
         return sum(each) * study.replications, False

@@ -10,7 +10,8 @@ import numpy as np
 from ridgedist.fitting.estimates import OK
 from ridgedist.fitting.prediction import means
 from ridgedist.report.tables.blocks import rounded
-from ridgedist.report.tables.render import Cell, Grid, Number, render
+from ridgedist.report.tables.grid import Cell, Grid, Number
+from ridgedist.report.tables.render import render
 from ridgedist.wording import counted
 
 if TYPE_CHECKING:

@@ -7,13 +7,31 @@ from ridgedist.report.view import View
 INFINITE = "An entry of inf has no finite mean, by theory. A simulated mean would grow with the replications."
 INFINITE_RATIO = "An MSE that is infinite by theory gives a ratio of inf or 0, and two of them give none."
 NOT_APPLICABLE = "n/a: the rule does not exist in that cell, as when it needs s2 and no degree of freedom is left."
+EXCEEDS_SIZE = (
+    "The test does not hold its size: in this cell it rejects a true 0 more often than 5%, by over 3 standard errors. "
+    "That also inflates its power."
+)
 
+_TESTS = {
+    "sandwich": "the base fit's s2 and degrees of freedom",
+    "halawa": "Halawa and El Bassiouni's s2",
+    "cule": "Cule's s2 and the normal distribution",
+}
 _CAUSES = {"separated": "separation", "not_converged": "no convergence"}
 _MOST_NAMED = 4
 
 
 def criterion_name(view: View) -> str:
     return "MSE" if view.criterion == "mse" else view.criterion.replace("_", " ")
+
+
+def on_test(view: View, measure: str) -> list[str]:
+    what = "Tests are two-sided at 5%" if measure == "rejection_rate" else "Intervals are at 95%"
+    how = _TESTS.get(view.experiment.get("test", ""))
+    found = [f"{what}, with k taken as fixed" + (f", and use {how}." if how else ".")]
+    if measure == "rejection_rate":
+        found.append("The rate is a size where the true coefficient is 0, and a power elsewhere.")
+    return found
 
 
 def conditions(view: View) -> list[str]:

@@ -8,7 +8,7 @@ import xarray as xr
 from ridgedist.report import notes as note
 from ridgedist.report.selection import Names, Where, selected
 from ridgedist.report.tables.blocks import heavy_in
-from ridgedist.report.tables.render import Cell, Grid, Number
+from ridgedist.report.tables.grid import Cell, Grid, Number
 from ridgedist.report.view import Results, View
 from ridgedist.results.comparisons import ROUNDING
 from ridgedist.wording import counted

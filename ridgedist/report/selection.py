@@ -29,6 +29,8 @@ def selected(results: Results, where: Where = None, estimators: Names = None, ba
         for key, wanted in conditions_of(where):
             if folded(key) == "estimator":
                 view = view.narrowed(estimator=estimator_places(view.estimators, wanted))
+            elif folded(key) == "coefficient" and "coefficient" in view.dataset.dims:
+                view = view.narrowed(coefficient=places_of(key, view.dataset.coefficient.values.tolist(), wanted))
             else:
                 name = coordinate(view, key)
                 dimension = name if name in view.factors else "model"

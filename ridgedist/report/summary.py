@@ -39,6 +39,7 @@ def cautions(view: View) -> list[str]:
         ("Negative k", view.flag("k_negative")),
         ("No base fit in some replications", view.no_base_fit > 0),
         ("Failed in some replications", view.own_failures),
+        ("A test that does not hold its size", view.flag("exceeds_size")),
         ("Not applicable", view.not_applicable),
         ("Capped short of the precision", view.flag("capped")),
         ("Unfinished", view.unfinished),
@@ -181,8 +182,8 @@ def after_run(results: xr.Dataset, store: str, experiment: str = "FILE") -> str:
 
 def stored_measures(view: View) -> list[str]:
     """The MSE, and those that the study asked for."""
-    counts = {measure.name for measure in FAILURE_COUNTS}
-    return [name for name in ("mse", *ASKED_AS) if name in view.dataset and name not in counts]
+    counts, own = {measure.name for measure in FAILURE_COUNTS}, view.experiment.get("measure", ())
+    return [name for name in ("mse", *ASKED_AS, *own) if name in view.dataset and name not in counts]
 
 
 def _short_table(view: View, width: int) -> str:

@@ -14,10 +14,10 @@ import xarray as xr
 
 from ridgedist.errors import InputError
 from ridgedist.experiment.models import DEFAULTS
+from ridgedist.measures.variables import CELL, setting_coordinate
 from ridgedist.results.comparisons import ROUNDING, takes_part
 from ridgedist.results.manifest import FORMAT_VERSION
 from ridgedist.results.store import load
-from ridgedist.results.variables import CELL, setting_coordinate
 from ridgedist.worstcase.folder import is_worst_case
 
 Results = xr.Dataset | str | os.PathLike[str]

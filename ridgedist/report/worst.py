@@ -13,7 +13,8 @@ from ridgedist.report.ranks import times
 from ridgedist.report.selection import Names, Spellings, Where, about, conditions_of, estimator_places, places_of
 from ridgedist.report.summary import as_argument
 from ridgedist.report.tables.blocks import Digits
-from ridgedist.report.tables.render import Cell, Grid, Number, render, text_width, wrapped
+from ridgedist.report.tables.grid import Cell, Grid, Number
+from ridgedist.report.tables.render import render, text_width, wrapped
 from ridgedist.report.view import Results, View, described, symbol, written
 from ridgedist.wording import counted
 from ridgedist.worstcase.folder import read_summary

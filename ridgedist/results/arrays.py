@@ -5,6 +5,7 @@ import math
 import struct
 import zlib
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ridgedist.experiment.models import DEFAULTS
+from ridgedist.experiment.measures import LABELS, MEASURE_NAME
+from ridgedist.measures.variables import LONG_NAMES
 from ridgedist.results.checksums import Checksums, content
-from ridgedist.results.variables import CELL, LONG_NAMES, setting_coordinate
 
 _CONSOLIDATED = ".zmetadata"  # Zarr's second copy of every other metadata file
-_ESTIMATOR_LABELS = ("estimator", "definition", "family", "fit", "oracle", "fixed_k")
 _VERDICTS = ("heavy_tail", "tied_with_best")  # their rules differ between releases
 _SUMS_OF_MANY = ("ratio_se", "squared_bias", "variance")  # their rounding differs between CPUs
 _BLOSC_HEAD = struct.Struct("<4xI4xI")  # a chunk's size before and after compression
@@ -28,8 +28,17 @@ def own_names(folder: Path, checksums: Checksums | None) -> set[str]:
     if checksums:
         return _array_names(checksums.files)
     listed = _array_names(_consolidated(folder))
-    possible = {*LONG_NAMES, *map(setting_coordinate, DEFAULTS), *CELL, *_ESTIMATOR_LABELS, "coefficient"}
+    possible = {*LONG_NAMES, *LABELS, *_users_variables(folder)}
     return {name for name in possible if name in listed or (folder / name / ".zarray").exists()}
+
+
+def _users_variables(folder: Path) -> list[str]:
+    """Those of the measures that the stored experiment defines."""
+    names: list[str] = []
+    for copy in attributes(folder):
+        with suppress(ValueError, TypeError, AttributeError):  # the copy may be damaged
+            names += filter(MEASURE_NAME.fullmatch, json.loads(copy["experiment"]).get("measure", ()))
+    return [*names, *(f"{name}_se" for name in names)]
 
 
 def attributes(folder: Path) -> list[dict[str, Any]]:
@@ -65,12 +74,12 @@ def read(folder: Path, names: Iterable[str]) -> tuple[xr.Dataset, list[str]]:
     """The named arrays that can be decoded, and the names of the others."""
     found, unreadable = xr.Dataset(), []
     # Labels come first, so that an array of the wrong shape is the one that is refused.
-    for name in sorted(names, key=lambda name: (name in LONG_NAMES, name)):
+    for name in sorted(names, key=lambda name: (name not in LABELS, name)):
         try:
             found[name] = _variable(folder / name)
         except Exception:  # damaged bytes can make Zarr and its codecs raise anything
             unreadable.append(name)
-    return found.set_coords([name for name in found.data_vars if name not in LONG_NAMES]), unreadable
+    return found.set_coords([name for name in found.data_vars if name in LABELS]), unreadable
 
 
 def differing(stored: xr.Dataset, rebuilt: xr.Dataset, compared: xr.DataArray | None = None) -> list[str]:
@@ -93,14 +102,14 @@ def differing(stored: xr.Dataset, rebuilt: xr.Dataset, compared: xr.DataArray | 
                 agrees = np.isclose(old, new, rtol=tolerance, atol=tolerance * 1e-6, equal_nan=True)
             if compared is not None:
                 agrees |= np.isnan(new)
-            if name in LONG_NAMES:
+            if name not in LABELS:
                 excused = (
                     infinite.any("estimator")
                     if name in ("ratio", "ratio_se")
                     else infinite & ~np.isfinite(rebuilt[name].variable)
                 )
                 agrees |= excused.set_dims(variable.sizes).values
-        if compared is not None and name in LONG_NAMES:
+        if compared is not None and name not in LABELS:
             agrees |= ~compared.variable.set_dims(variable.sizes).values
         if not agrees.all():
             names.append(str(name))

@@ -12,12 +12,13 @@ from ridgedist.estimators.definition import label
 from ridgedist.experiment.cells import CellKey
 from ridgedist.experiment.models import DEFAULTS
 from ridgedist.measures.builtin import CRITERIA, LOSS, MEASURES
+from ridgedist.measures.intervals import TRUE_ZERO, exceeds_size
+from ridgedist.measures.variables import LONG_NAMES, setting_coordinate
 from ridgedist.moments import COUNT, K_NEGATIVE, K_SUM, MEAN, collapse, standard_error
 from ridgedist.results.comparisons import pairing_groups, ratios, takes_part, ties
 from ridgedist.results.ledger import Ledger
 from ridgedist.results.manifest import FORMAT_VERSION, Manifest
 from ridgedist.results.tails import Tails, Theory, tails_of
-from ridgedist.results.variables import LONG_NAMES, setting_coordinate
 
 _ENTRIES_AT_ONCE = 4096  # keeps the batch sums in cache, and their copies small
 
@@ -28,14 +29,19 @@ def to_dataset(manifest: Manifest, ledger: Ledger, complete: bool) -> xr.Dataset
     step = max(1, _ENTRIES_AT_ONCE // len(manifest.estimators))
     criterion = criterion_of(manifest)
     parts = [_variables(manifest, ledger, cells[i : i + step], criterion) for i in range(0, len(cells), step)]
+    long_names = dict(LONG_NAMES)
+    for name in manifest.own_measures:
+        long_names |= manifest.measure(name).variables
+    if not allows_infinite_mse(manifest):
+        del long_names["sample_mse"], long_names["sample_mse_se"]
     coords = _coordinates(manifest)
     dims = ("model", *manifest.grid, "estimator")
     shape = tuple(len(coords[dim]) for dim in dims)
     variables = {}
-    for name in LONG_NAMES.keys() & parts[0].keys():
+    for name in long_names.keys() & parts[0].keys():
         values = np.concatenate([part[name] for part in parts])
         own = (*dims, "coefficient")[: len(dims) + values.ndim - 2]
-        variables[name] = xr.Variable(own, values.reshape(shape + values.shape[2:]), {"long_name": LONG_NAMES[name]})
+        variables[name] = xr.Variable(own, values.reshape(shape + values.shape[2:]), {"long_name": long_names[name]})
     document, requested = manifest.document(), variables["requested"].values
     if "applicable" in variables:
         requested = requested[variables["applicable"].values]
@@ -50,7 +56,7 @@ def to_dataset(manifest: Manifest, ledger: Ledger, complete: bool) -> xr.Dataset
         "experiment": json.dumps(document),
         "versions": json.dumps(manifest.versions),
     }
-    return xr.Dataset({name: variables[name] for name in LONG_NAMES if name in variables}, coords, attrs)
+    return xr.Dataset({name: variables[name] for name in long_names if name in variables}, coords, attrs)
 
 
 def criterion_of(manifest: Manifest) -> str:
@@ -87,16 +93,21 @@ def _theory(manifest: Manifest, cells: Sequence[tuple[Any, ...]]) -> Theory:
     )
 
 
-def imprecise(summary: np.ndarray, precision: float) -> np.ndarray:
-    return standard_error(summary) > precision * summary[..., MEAN]
+def imprecise(summary: np.ndarray, precision: float, criterion: str) -> np.ndarray:
+    """Where the criterion's relative error is too large, given its measure's (cell, estimator, component, field)."""
+    if criterion == "mse":
+        return standard_error(summary[:, :, 0]) > precision * summary[:, :, 0, MEAN]
+    found = MEASURES[CRITERIA[criterion]].finish(summary, np.full(summary.shape[:2], np.nan))
+    return found[f"{criterion}_se"] > precision * found[criterion]
 
 
 def _gather(manifest: Manifest, ledger: Ledger, cells: list[CellKey], measure: str) -> tuple[np.ndarray, np.ndarray]:
     """Summaries (cell, estimator, component, field), and each entry's replications done and asked for."""
     names = tuple(manifest.estimators)
     places = {name: i for i, name in enumerate(names)}
-    components = _widest(manifest) if MEASURES[measure].per_coefficient else 1
-    summary = np.zeros((len(cells), len(names), components, MEASURES[measure].fields))
+    meant = manifest.measure(measure)
+    components = _widest(manifest) if meant.per_coefficient else 1
+    summary = np.zeros((len(cells), len(names), components, meant.fields))
     progress = np.zeros((len(cells), len(names), 2), dtype=np.int64)
     for i, cell in enumerate(cells):
         for accumulator in ledger.get(cell, measure, names):
@@ -136,6 +147,8 @@ def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey], criteri
     found = {
         "mse": np.where(tails.infinite, np.inf, _mean(loss)),
         "mse_se": np.where(tails.infinite, np.nan, standard_error(loss)),
+        "sample_mse": _mean(loss),
+        "sample_mse_se": standard_error(loss),
         "replications": count,
         "failed": done - count,
         "requested": goal,
@@ -145,13 +158,11 @@ def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey], criteri
     }
     if any(name in manifest.not_applicable for name in manifest.models):
         found["applicable"] = applicable
-    if manifest.precision:
-        found["capped"] = (done >= manifest.replications) & imprecise(loss, manifest.precision)
 
     judged, judged_done = loss, done
     judged_tails: Tails | None = tails
     # The criterion's measure comes last, since another may give the same variable without the batch sums.
-    for measure in (MEASURES[name] for name in sorted(manifest.measures, key=lambda name: name == CRITERIA[criterion])):
+    for measure in map(manifest.measure, sorted(manifest.measures, key=lambda name: name == CRITERIA[criterion])):
         summary, progress = _gather(manifest, ledger, cells, measure.name)
         is_current = (count > 0) & (progress[..., 0] == done)
         found |= measure.finish(summary, np.where(is_current, found["mse"], np.nan))
@@ -162,6 +173,11 @@ def _variables(manifest: Manifest, ledger: Ledger, cells: list[CellKey], criteri
             found[f"{name}_se"] = np.where(own_tails.infinite, np.nan, found[f"{name}_se"])
         if name == criterion:
             judged, judged_done, judged_tails = summary[:, :, 0], progress[..., 0], own_tails
+    if {"rejection_rate", TRUE_ZERO} <= found.keys():
+        found["exceeds_size"] = exceeds_size(found)
+    if manifest.precision:
+        is_short = imprecise(judged[:, :, None], manifest.precision, criterion)
+        found["capped"] = (done >= manifest.replications) & is_short
 
     no_base_fit = found.get("no_base_fit", np.zeros_like(count))
     fits = [entry.fit for entry in entries]
@@ -182,7 +198,7 @@ def _coordinates(manifest: Manifest) -> dict[str, Any]:
     coords: dict[str, Any] = {"model": _text(manifest.models)}
     coords |= {key: np.array(values, int if key == "n" else float) for key, values in manifest.grid.items()}
     coords["estimator"] = _text(manifest.estimators)
-    if any(MEASURES[measure].per_coefficient for measure in manifest.measures):
+    if any(manifest.measure(measure).per_coefficient for measure in manifest.measures):
         coords["coefficient"] = np.arange(1, _widest(manifest) + 1)
     for key in DEFAULTS:
         values = [entry.settings.get(key) for entry in models]

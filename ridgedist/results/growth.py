@@ -17,6 +17,8 @@ from ridgedist.experiment.cells import CellKey
 from ridgedist.experiment.load import Experiment
 from ridgedist.experiment.models import DEFAULTS
 from ridgedist.measures.builtin import LOSS, MEASURES
+from ridgedist.measures.intervals import BY_TEST
+from ridgedist.measures.own import define_measure
 from ridgedist.results import salvage
 from ridgedist.results.contents import Contents
 from ridgedist.results.ledger import Ledger
@@ -77,7 +79,7 @@ def with_stored_measures(experiment: Experiment, ledger: Ledger) -> Experiment:
         for cell, measure, accumulator in ledger
         if cell in cells and 0 < accumulator.replications_done < experiment.replications
     }
-    needed = {name for name in lagging - {LOSS, *experiment.measures} if MEASURES[name].further}
+    needed = {name for name in lagging - {LOSS, *experiment.measures} if name in MEASURES and MEASURES[name].further}
     return replace(experiment, measures=tuple(sorted({*experiment.measures, *needed}))) if needed else experiment
 
 
@@ -105,7 +107,15 @@ def _changes(old: Manifest, new: Manifest) -> _Changes:
     rebased = "beats_baseline" in old.measures and (old.baseline != new.baseline or new.baseline in estimators)
     if rebased and old.baseline != new.baseline:
         reasons.append(f"baseline was {old.baseline} and is {new.baseline}, which changes beats_baseline")
-    return _Changes(reasons, bool(everything), models, estimators, ["beats_baseline"] if rebased else [])
+    measures = ["beats_baseline"] if rebased else []
+    if old.uses_test and new.uses_test and old.test != new.test:
+        reasons.append(f"test was {old.test} and is {new.test}")
+        measures += BY_TEST
+    for name, own in new.own_measures.items():
+        if (before := old.own_measures.get(name, own)).fingerprint != own.fingerprint:
+            reasons.append(f"in measure.{name}, {_difference({'formula': before.formula}, {'formula': own.formula})}")
+            measures.append(name)
+    return _Changes(reasons, bool(everything), models, estimators, measures)
 
 
 def _model_change(name: str, old: dict[str, Any], new: dict[str, Any], fingerprint: str) -> str:
@@ -151,7 +161,11 @@ def _overwritten(held: Contents, asked: Manifest, changes: _Changes) -> Contents
     )
     if held.salvage is None:
         return held
-    return replace(held, salvage=salvage.without(held.salvage, changes.models, changes.estimators, asked.baseline))
+    variables = [variable for name in changes.measures for variable in asked.measure(name).variables]
+    if "rejection_rate" in variables:
+        variables.append("exceeds_size")
+    rest = held.salvage.drop_vars(variables, errors="ignore")
+    return replace(held, salvage=salvage.without(rest, changes.models, changes.estimators, asked.baseline))
 
 
 def _pruned(held: Contents, asked: Manifest) -> Contents:
@@ -228,11 +242,14 @@ def _recovered(stored: xr.Dataset | None, asked: Manifest, prune: bool) -> Manif
             if is_uncertain and (name in defined or name in asked_defined):
                 estimator = structs.replace(estimator, definition=defined.get(name, {}), fingerprint=_LOST)
             estimators[name] = estimator
+    own_measures = {name: define_measure(**keys) for name, keys in document.get("measure", {}).items()}
     return structs.replace(
         asked,
         seed=document["seed"],
         baseline=document["baseline"],
-        measures=tuple(document["measures"]),
+        measures=(*document["measures"], *own_measures),
+        test=document.get("test", asked.test),
+        own_measures=own_measures,
         grid={key: tuple(values) for key, values in document["grid"].items()},
         models={name: models[name] for name in document["models"] if name in models},
         estimators=estimators,

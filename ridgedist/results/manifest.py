@@ -16,7 +16,11 @@ from ridgedist.estimators.definition import NO_K, Estimator
 from ridgedist.experiment import models
 from ridgedist.experiment.load import Experiment
 from ridgedist.formula.tree import Axis
-from ridgedist.measures.builtin import ASKED_AS
+from ridgedist.inference import DEFAULT_TEST, Test
+from ridgedist.measures.builtin import ASKED_AS, measure_named
+from ridgedist.measures.intervals import BY_TEST
+from ridgedist.measures.measure import Measure
+from ridgedist.measures.own import OwnMeasure
 from ridgedist.models.design import Design
 from ridgedist.results.tails import is_unbounded_near_singular
 
@@ -71,9 +75,19 @@ class Manifest(Struct, frozen=True):
     fits: dict[str, Any] = {}  # the `[fits]` tables, as written
     # By model and then n, for the wide cells alone: the estimators that do not exist there.
     not_applicable: dict[str, dict[int, tuple[str, ...]]] = {}
+    test: Test = DEFAULT_TEST
+    own_measures: dict[str, OwnMeasure] = {}
+
+    def measure(self, name: str) -> Measure:
+        return measure_named(name, self.test, self.own_measures)
+
+    @property
+    def uses_test(self) -> bool:
+        return any(name in BY_TEST for name in self.measures)
 
     def document(self) -> dict[str, Any]:
         """The experiment, in the schema of its file, with sweeps and defaults written out."""
+        own = {name: each.table() for name, each in self.own_measures.items()}
         return {
             "seed": self.seed,
             "replications": self.replications,
@@ -82,6 +96,8 @@ class Manifest(Struct, frozen=True):
             "baseline": self.baseline,
             "measures": [name for name in self.measures if name in ASKED_AS],
             **({"criterion": self.criterion} if self.criterion else {}),
+            **({"test": self.test} if self.uses_test else {}),
+            **({"measure": own} if own else {}),
             "grid": self.grid,
             "models": {name: entry.settings for name, entry in self.models.items()},
             **({"fits": self.fits} if self.fits else {}),
@@ -118,6 +134,8 @@ def describe(experiment: Experiment) -> Manifest:
         criterion=experiment.criterion,
         fits=experiment.fits,
         not_applicable=_not_applicable(experiment),
+        test=experiment.test,
+        own_measures=experiment.own_measures,
     )
 
 
@@ -170,6 +188,8 @@ def union(old: Manifest, new: Manifest) -> Manifest:
         estimators=old.estimators | new.estimators,
         fits=old.fits | new.fits,
         not_applicable=_merged(old, new),
+        test=new.test if new.uses_test else old.test,
+        own_measures=old.own_measures | new.own_measures,
     )
 
 

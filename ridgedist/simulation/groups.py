@@ -13,7 +13,7 @@ from ridgedist.estimators.bases import base_of, setting_of
 from ridgedist.estimators.definition import NO_K, Estimator
 from ridgedist.fits.kinds import BaseFit
 from ridgedist.formula.primitives import Op
-from ridgedist.formula.tree import Axis, Node, ordered, substituted, total
+from ridgedist.formula.tree import Axis, Node, number, ordered, substituted, total
 from ridgedist.measures.builtin import LOSS
 from ridgedist.measures.measure import TEST_ERROR, Subject
 from ridgedist.models import new_rows
@@ -124,7 +124,8 @@ def _plan(analysis: Analysis, design: Design) -> Plan:
             return Subject(estimator, True, is_wide=True)
         if by_shortcut(base):
             return Subject(estimator, design.restriction_may_be_violated)
-        return Subject(estimator, base.is_restricted, by_shortcut=False)
+        s2_is_known = model.family is not None and model.family.s2 == number(1)
+        return Subject(estimator, base.is_restricted, by_shortcut=False, s2_is_known=s2_is_known)
 
     groups, baseline_loss, baseline = [], {}, []
     if analysis.refers_to_baseline:

@@ -16,7 +16,8 @@ from ridgedist.estimators.audit import audit
 from ridgedist.estimators.catalogue import entries
 from ridgedist.report import findings, html, plot, table
 from ridgedist.report.summary import after_run
-from ridgedist.report.tables.render import Grid, Number, render
+from ridgedist.report.tables.grid import Grid, Number
+from ridgedist.report.tables.render import render
 from ridgedist.templates import write_template
 from tests.assertions import assert_close
 from tests.report.made import EXPERIMENTS, SWEPT, by_hand, command

@@ -106,9 +106,9 @@ def _worst_section(found: xr.Dataset) -> dict[str, Any]:
 
 
 def _measures(view: View) -> list[str]:
-    """Those with one number for each entry, the criterion first."""
+    """The criterion comes first. Bias is left to its sum of squares."""
     names = dict.fromkeys([view.criterion, "mse", "ratio", "k_mean", *stored_measures(view)])
-    return [name for name in names if name in view.dataset and view[name].ndim == 2]
+    return [name for name in names if name in view.dataset and name != "bias"]
 
 
 def _plots(view: View) -> Iterator[tuple[str, Figure]]:
@@ -144,7 +144,7 @@ def _table(view: View, measure: str) -> tuple[str, list[str], str]:
     """Its title, its notes, and its blocks."""
     part = view
     for name, values in reversed(view.factors.items()):
-        if (entries := part.cells * len(view.estimators)) > _MOST_ENTRIES:
+        if (entries := part[measure].size) > _MOST_ENTRIES:
             part = part.narrowed(**{name: list(range(max(1, len(values) * _MOST_ENTRIES // entries)))})
     grids = blocks(part, measure, symbols=True)
     notes = list(grids[-1].notes)

@@ -15,13 +15,13 @@ from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from ridgedist.errors import InputError
 from ridgedist.estimators.definition import formulas
+from ridgedist.measures.variables import setting_coordinate
 from ridgedist.report.plots import series
 from ridgedist.report.plots.figures import folded_label, label, looks, new_figure
 from ridgedist.report.plots.series import WIDTH, Series
 from ridgedist.report.selection import coordinates
 from ridgedist.report.tables.blocks import measure_title
 from ridgedist.report.view import View, symbol, written
-from ridgedist.results.variables import setting_coordinate
 
 _MOST_PANELS = 36
 _MOST_TICKS = 12

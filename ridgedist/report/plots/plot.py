@@ -33,7 +33,7 @@ def plot(
 ) -> Figure:
     """A matplotlib figure, which with `out` is also saved as PDF, SVG or PNG.
 
-    The measure is the study's criterion unless given.
+    The measure is the study's criterion unless given. Of one with a value for each coefficient, `where` picks one.
     "lines" is the measure against `x`: a factor, a model's setting such as p, or "k".
     "nested" is a nested-loop plot of every cell, and "winners" a map of each cell's best estimator.
     A single cell, with no k to plot against, gives a dot for each estimator. With `baseline`, the plot
@@ -66,7 +66,12 @@ def _figure(view: View, kind: str, x: str | None, measure: str) -> Figure:
         raise InputError(f"winners are judged by {view.criterion}. Leave out the measure")
     check_measure(view, measure)
     if view[measure].ndim > 2:
-        raise InputError(f"{measure} has a value for each coefficient. Plot squared_bias, or make a table")
+        if view.dataset.sizes["coefficient"] > 1:
+            other = "plot squared_bias" if measure == "bias" else "make a table"
+            raise InputError(
+                f"{measure} has a value for each coefficient. Select one, as with --where coefficient=1, or {other}"
+            )
+        view = view.narrowed(coefficient=0)
     if not np.isfinite(view[measure]).any():
         cause = "has been computed yet" if not view.computed.any() else f"has a finite value of {measure}"
         raise InputError(f"there is nothing to plot: none of these entries {cause}. Select others")

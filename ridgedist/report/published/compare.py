@@ -11,7 +11,8 @@ from ridgedist.report.published.draws_of_x import DRAWS, over_draws
 from ridgedist.report.published.matching import match
 from ridgedist.report.selection import Where, selected
 from ridgedist.report.tables.blocks import rounded
-from ridgedist.report.tables.render import Cell, Grid, Number, render
+from ridgedist.report.tables.grid import Cell, Grid, Number
+from ridgedist.report.tables.render import render
 from ridgedist.report.view import Results, written
 from ridgedist.tabular import read_table
 from ridgedist.wording import counted

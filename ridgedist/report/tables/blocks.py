@@ -7,17 +7,24 @@ from itertools import product
 import numpy as np
 
 from ridgedist.errors import InputError, unknown
-from ridgedist.measures.builtin import ASKED_AS
+from ridgedist.measures.builtin import ASKED_AS, MEASURES
+from ridgedist.measures.intervals import BY_TEST, TRUE_ZERO
+from ridgedist.measures.own import define_measure
 from ridgedist.report import notes as note
-from ridgedist.report.tables.render import Cell, Grid, Number
+from ridgedist.report.tables.grid import Cell, Grid, Number
 from ridgedist.report.view import View, described, symbol, written
 
 _MOST_ACROSS = 12  # estimators; more of them go down the page
 
-_TITLES = {"mse": "MSE", "k_mean": "Mean k", "mse_exact": "Exact MSE", "mse_nominal": "Nominal MSE"}
-_ROBUST = ("geometric_mean_loss", "median_loss")  # a heavy tail does not spoil their errors
-_BY_PRECISION = ("mse", "ratio")
-_NOT_MEASURES = ("heavy_tail", "tied_with_best", "capped", "applicable")
+_TITLES = {
+    "mse": "MSE",
+    "sample_mse": "Sample MSE",
+    "k_mean": "Mean k",
+    "mse_exact": "Exact MSE",
+    "mse_nominal": "Nominal MSE",
+}
+_ROBUST = ("geometric_mean_loss", "median_loss", "coverage", "rejection_rate", TRUE_ZERO)  # safe from heavy tails
+_NOT_MEASURES = ("heavy_tail", "tied_with_best", "capped", "applicable", "exceeds_size")
 
 
 @dataclass(frozen=True)
@@ -53,13 +60,28 @@ def check_measure(view: View, measure: str) -> None:
 def measure_title(view: View, measure: str) -> str:
     if measure == "ratio":
         return f"MSE relative to {view.dataset.attrs.get('baseline', 'the baseline')}"
-    return _TITLES.get(measure, measure.replace("_", " ").capitalize())
+    title = _TITLES.get(measure, measure.replace("_", " ").capitalize())
+    coefficient = view.dataset.coords.get("coefficient")
+    if coefficient is not None and not coefficient.ndim and _is_per_coefficient(view, measure):
+        return f"{title} of coefficient {coefficient.item()}"
+    return title
+
+
+def _is_per_coefficient(view: View, measure: str) -> bool:
+    """Also in a slice of one coefficient, where the arrays no longer show it."""
+    name = measure.removesuffix("_se")
+    if own := view.experiment.get("measure", {}).get(name):
+        return define_measure(**own).per_coefficient
+    return name in MEASURES and MEASURES[name].per_coefficient
+
+
+def _is_criterion(view: View, measure: str) -> bool:
+    return measure == view.criterion or (measure, view.criterion) == ("ratio", "mse")
 
 
 def shows_verdict(view: View, measure: str) -> bool:
     """A bold entry of any measure but the criterion would be taken for that measure's least."""
-    is_criterion = measure == view.criterion or (measure, view.criterion) == ("ratio", "mse")
-    return is_criterion and len(view.estimators) + view.left_out > 1
+    return _is_criterion(view, measure) and len(view.estimators) + view.left_out > 1
 
 
 def errors_of(view: View, measure: str) -> np.ndarray:
@@ -133,7 +155,8 @@ def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
         ),
         "k": (f"The ridge parameter was negative in some replications{not_compared}.", negative_k),
         "f": ("Failed in some replications, which are left out. It is not compared.", view.own_failures),
-        "c": ("The cap on replications came before the precision.", view.flag("capped") & (measure in _BY_PRECISION)),
+        "c": ("The cap on replications came before the precision.", view.flag("capped") & _is_criterion(view, measure)),
+        "s": (note.EXCEEDS_SIZE, view.flag("exceeds_size") & (measure == "rejection_rate")),
         "u": ("Unfinished.", view.unfinished & view.computed),
         "o": ("An oracle, which is not compared.", view.oracle & view.computed),
     }
@@ -147,6 +170,8 @@ def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
         notes.append(f"The study is judged by {view.criterion}, whose table marks the best.")
     if view.not_applicable.any():
         notes.append(note.NOT_APPLICABLE)
+    if measure in BY_TEST:
+        notes += note.on_test(view, measure)
     notes += note.conditions(view)
     if view.left_out and is_compared:
         notes.append("Best and tied refer to all of the study's estimators, also those not shown.")
@@ -154,7 +179,7 @@ def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
         notes.append("The baseline is not in this slice, so a heavy tail of its own goes unmarked.")
     if measure == "ratio" and "ratio_se" not in view.dataset:
         notes.append("The paired errors of ratios to this baseline are in the store. Give its path to see them.")
-    if view[measure].ndim == 2 and (np.isnan(view[measure]) & view.computed).any():
+    if (_lacks_value(view, measure) & view.computed).any():
         notes.append("A dash means that the estimator has no such value.")
     settled = view.computed | view.not_applicable
     begun = view.computed.any(axis=1)
@@ -165,8 +190,27 @@ def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
     return marks, notes
 
 
+def _has_coefficient(view: View) -> np.ndarray:
+    """(cell, coefficient): false past the model's last."""
+    p = np.array(view.settings.get("p", [np.inf]))
+    return view.dataset.coefficient.values <= p.repeat(view.cells // len(p))[:, None]
+
+
+def _lacks_value(view: View, measure: str) -> np.ndarray:
+    lacks = np.isnan(view[measure])
+    return lacks if lacks.ndim == 2 else (lacks & _has_coefficient(view)[:, None]).any(axis=2)
+
+
+def _kinds_of_row(view: View, measure: str, rows: int) -> dict[str, np.ndarray]:
+    """Which rows go in blocks of their own. A rejection rate is a size or a power, by the true coefficient."""
+    if measure != "rejection_rate" or TRUE_ZERO not in view.dataset:
+        return {"": np.ones(rows, bool)}
+    is_zero = (view[TRUE_ZERO] == 1).any(axis=1).ravel()
+    return {"size": is_zero, "power": ~is_zero}
+
+
 def _entries(view: View, measure: str, marks: np.ndarray, style: Digits) -> list[list[Cell] | None]:
-    """A row for each cell. Of bias, a row for each coefficient of each cell, or None past the model's last.
+    """A row for each cell. Of a measure such as bias, a row for each coefficient, or None past the model's last.
 
     A cell that has not been begun is None too, unless that would leave no table.
     """
@@ -177,9 +221,7 @@ def _entries(view: View, measure: str, marks: np.ndarray, style: Digits) -> list
     if values.ndim == 3:
         marks, computed, absent = (each.repeat(values.shape[2], axis=0) for each in (marks, computed, absent))
         values, errors = (each.swapaxes(1, 2).reshape(marks.shape) for each in (values, errors))
-        p = np.array(view.settings.get("p", [np.inf]))
-        p = p.repeat(view.cells // len(p))
-        exists = (exists[:, None] & (view.dataset.coefficient.values <= p[:, None])).ravel()
+        exists = (exists[:, None] & _has_coefficient(view)).ravel()
     parts = (each.tolist() for each in (exists, _digits(values), values, errors, marks, computed, absent))
     return [
         [
@@ -228,11 +270,12 @@ def blocks(
     title = measure_title(view, measure) + (" (standard error)" if has_errors else "")
 
     grids = []
-    for block, cells in zip(product(*(factors[name] for name in outer)), places.reshape(-1, len(labels)), strict=True):
-        found = [(label, row) for label, cell in zip(labels, cells, strict=True) if (row := entries[cell])]
+    by_block = zip(product(*(factors[name] for name in outer)), places.reshape(-1, len(labels)), strict=True)
+    for (block, cells), (kind, wanted) in product(by_block, _kinds_of_row(view, measure, len(entries)).items()):
+        found = [(label, row) for label, at in zip(labels, cells, strict=True) if wanted[at] and (row := entries[at])]
         if not found:
             continue
-        name = described(dict(zip(outer, block, strict=True)), symbols)
+        name = ", ".join(filter(None, [kind, described(dict(zip(outer, block, strict=True)), symbols)]))
         if across == "estimators":
             rows = [[*map(_label, label), *row] for label, row in found]
             grids.append(Grid([*header, *view.estimators], rows, title, notes, len(inner), has_errors, name))

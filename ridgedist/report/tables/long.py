@@ -5,17 +5,9 @@ from dataclasses import replace
 from itertools import groupby
 
 from ridgedist.report import escape
-from ridgedist.report.tables.render import (
-    LATEX_ROWS,
-    LATEX_WIDTH,
-    Grid,
-    latex_parts,
-    latex_sizes,
-    panel,
-    panel_starts,
-    row_groups,
-    stacked_errors,
-)
+from ridgedist.report.tables.grid import Grid
+from ridgedist.report.tables.latex import LATEX_ROWS, LATEX_WIDTH, latex_parts, latex_sizes
+from ridgedist.report.tables.render import panel, panel_starts, row_groups, stacked_errors
 
 
 def long_table(grids: Sequence[Grid], width: int | None = None, label: str = "") -> str:

@@ -3,57 +3,20 @@
 import csv
 import io
 import math
-import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache
 from itertools import pairwise, starmap
-from typing import NamedTuple
 
 from ridgedist.errors import unknown
 from ridgedist.report import escape
+from ridgedist.report.tables.grid import Cell, Grid, Number, most_marks, numeric_columns, written_rows
+from ridgedist.report.tables.latex import LATEX_ROWS, LATEX_WIDTH, floats, latex_sizes
 
 _FORMATS = ("text", "markdown", "latex", "csv", "html")
-
-LATEX_ROWS = 40  # that fit an article's page
-LATEX_WIDTH = 81  # in digits of \footnotesize, on an article's line
-_LATEX_FLOATS = 12  # in a row; LaTeX stops when too many wait for a page
-
-
-class Number(NamedTuple):
-    """A number that is already rounded, with its standard error and the marks that the notes explain."""
-
-    value: str
-    error: str = ""
-    marks: str = ""
-    bold: bool = False
-
-
-# A str is text, and is escaped. A float has six digits, but all of them in CSV. None and NaN are blank.
-Cell = str | Number | float | int | None
-
-
-@dataclass(frozen=True)
-class Grid:
-    header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    title: str = ""
-    notes: Sequence[str] = ()
-    labels: int = 1  # the leading columns that name a row; a table that is cut into panels repeats them
-    may_stack: bool = False  # errors may go under their values, if that spares the table being cut
-    block: str = ""  # which cells it has, where it is one of several under a title
-
-    @property
-    def heading(self) -> str:
-        return ": ".join(filter(None, [self.title, self.block]))
-
-    @cached_property
-    def texts(self) -> list[list[str]]:
-        """Each column as plain text. It is both measured and printed."""
-        return [_column(name, [_shown(row[j]) for row in self.rows]) for j, name in enumerate(self.header)]
 
 
 class Text(str):
@@ -90,11 +53,7 @@ def render(grids: Grid | Sequence[Grid], format: str = "text", width: int | None
             return "\n\n".join(starmap(_markdown, _noted_once(parts)))
         case "latex":  # each float keeps its notes, since floats drift apart
             parts = _fitted(grids, width or LATEX_WIDTH, latex_sizes, LATEX_ROWS)
-            return "% Needs \\usepackage{booktabs}\n" + "\n\n".join(
-                _latex(part, f"{label}-{i}" if label and i > 1 else label)
-                + ("" if i % _LATEX_FLOATS else "\n\\clearpage")
-                for i, part in enumerate(parts, 1)
-            )
+            return floats(parts, label)
         case "csv":
             return "\n\n".join(map(_csv, grids))
         case "html":
@@ -111,77 +70,8 @@ def wrapped(text: str, width: int) -> str:
     return textwrap.fill(escape.plain(text), min(width, 110), break_on_hyphens=False, break_long_words=False)
 
 
-def _shown(cell: Cell) -> str | Number:
-    if isinstance(cell, (Number, str)):
-        return cell
-    if cell is None or math.isnan(cell):
-        return ""
-    return Number(f"{cell:.6g}" if isinstance(cell, float) else str(cell))
-
-
-def _halves(cell: Number) -> tuple[str, str]:
-    if not cell.value:
-        return f"({cell.error}", ")"
-    # Without the space, 12 with the mark k would read as 12,000.
-    return cell.value, f" ({cell.error}){cell.marks}" if cell.error else f" {cell.marks}".rstrip()
-
-
-def _column(name: str, cells: Sequence[str | Number]) -> list[str]:
-    """A column as text of one width, header first. Numbers end where their errors begin."""
-    name = escape.plain(name)
-    numbers = [_halves(cell) for cell in cells if isinstance(cell, Number)]
-    if numbers:
-        left, right = (max(map(len, half)) for half in zip(*numbers, strict=True))
-        aligned = (head.rjust(left) + tail.ljust(right) for head, tail in numbers)
-        texts = [next(aligned) if isinstance(cell, Number) else escape.plain(cell) for cell in cells]
-        name += " " * min(right, max(0, (left + right - escape.width(name)) // 2))
-    else:
-        texts = [escape.plain(str(cell)) for cell in cells]
-    texts.insert(0, name)
-    sizes = list(map(escape.width, texts))
-    most = max(sizes)
-    return [
-        " " * (most - size) + text if numbers else text + " " * (most - size)
-        for text, size in zip(texts, sizes, strict=True)
-    ]
-
-
 def _text_sizes(grid: Grid) -> list[float]:
     return [escape.width(column[0]) for column in grid.texts]
-
-
-def latex_sizes(grid: Grid) -> list[float]:
-    """In digits, going by the widths of Computer Modern's characters."""
-
-    @cache
-    def size(text: str) -> float:
-        sizes = (
-            0.6 if c in "., " else 0.8 if c in "()" else 1.5 if c.isupper() or c in "mw=<>-%&" else 1 for c in text
-        )
-        return sum(sizes) + 8 * escape.latex(text).count("U+")
-
-    def entry(cell: str | Number) -> float:
-        if isinstance(cell, str):
-            return size(cell)
-        value, error, _, bold = cell
-        wide = (len(value) - 0.4 * ("." in value) + 0.5 * ("-" in value)) * (1.15 if bold else 1)
-        return wide + 0.94 * (len(error) - 0.4 * ("." in error) + 0.5 * ("-" in error)) + 1.8 if error else wide
-
-    return [
-        max(map(entry, [name, *(_shown(row[j]) for row in grid.rows)])) + gap / 4.25 - 2
-        for j, (name, gap) in enumerate(zip(grid.header, _latex_gaps(grid), strict=True))
-    ]
-
-
-def _latex_gaps(grid: Grid) -> list[int]:
-    """The points after each column. Marks hang there."""
-    *inner, last = _most_marks(grid)
-    return [*(max(6, 4 + 4 * marks) for marks in inner), 4 * last]
-
-
-def _most_marks(grid: Grid) -> list[int]:
-    columns = ([row[j] for row in grid.rows] for j in range(len(grid.header)))
-    return [max([0, *(len(cell.marks) for cell in column if isinstance(cell, Number))]) for column in columns]
 
 
 def panel_starts(grid: Grid, width: int, measure: Callable[[Grid], list[float]]) -> list[int]:
@@ -266,10 +156,6 @@ def _panels(grid: Grid, starts: list[int], height: int | None = None) -> Iterato
         yield replace(panel(grid, *cut), title=f"{grid.heading} (part {i} of {len(cuts)})".lstrip(), block="")
 
 
-def _is_numeric(grid: Grid) -> list[bool]:
-    return [any(isinstance(_shown(row[j]), Number) for row in grid.rows) for j in range(len(grid.header))]
-
-
 def _text(grid: Grid, notes: Sequence[str], width: int) -> str:
     columns = grid.texts
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
@@ -278,63 +164,16 @@ def _text(grid: Grid, notes: Sequence[str], width: int) -> str:
     return "\n".join([*title, *lines, *(wrapped(note, width) for note in notes)])
 
 
-def _written(grid: Grid, text: Callable[[str], str], number: Callable[[Number], str]) -> list[list[str]]:
-    rows = (map(_shown, row) for row in grid.rows)
-    return [[number(cell) if isinstance(cell, Number) else text(cell) for cell in row] for row in rows]
-
-
 def _markdown(grid: Grid, notes: Sequence[str]) -> str:
     def number(cell: Number) -> str:
         value = f"**{cell.value}**" if cell.bold else cell.value
         return value + (f" ({cell.error})" if cell.error else "") + f" {escape.markdown(cell.marks)}".rstrip()
 
-    rule = ["---:" if is_numeric else ":---" for is_numeric in _is_numeric(grid)]
-    rows = [list(map(escape.markdown, grid.header)), rule, *_written(grid, escape.markdown, number)]
+    rule = ["---:" if is_numeric else ":---" for is_numeric in numeric_columns(grid)]
+    rows = [list(map(escape.markdown, grid.header)), rule, *written_rows(grid, escape.markdown, number)]
     title = [f"**{escape.markdown(grid.heading.strip())}**"] if grid.heading else []
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return "\n\n".join([*title, table, *map(escape.markdown, notes)])
-
-
-def latex_parts(grid: Grid) -> tuple[str, str, list[str]]:
-    """The specification of its columns, its header, and its rows."""
-
-    def digits(text: str) -> str:
-        text = re.sub(r"e\+?(-?)0*(\d+)", r"e\1\2", text) if "e" in text else text
-        return text.replace("-", "$-$").replace("%", r"\%")
-
-    def number(cell: Number) -> str:
-        value = rf"\textbf{{{digits(cell.value)}}}" if cell.bold else digits(cell.value)
-        error = rf"\,{{\scriptsize({digits(cell.error)})}}" if cell.error else ""
-        return value + error + (rf"\rlap{{\textsuperscript{{{cell.marks}}}}}" if cell.marks else "")
-
-    header, *body = (
-        " & ".join(row) + r" \\" for row in [map(escape.latex, grid.header), *_written(grid, escape.latex, number)]
-    )
-    kinds = zip(_is_numeric(grid), _latex_gaps(grid), strict=True)
-    columns = "@{}" + "".join(rf"{'r' if is_numeric else 'l'}@{{\hspace{{{gap}pt}}}}" for is_numeric, gap in kinds)
-    return columns, header, body
-
-
-def _latex(grid: Grid, label: str) -> str:
-    columns, header, body = latex_parts(grid)
-    notes = " ".join(map(escape.latex, grid.notes))
-    lines = [
-        r"\begin{table}[htbp]",
-        r"\centering",
-        rf"\caption{{{escape.latex(grid.heading)}}}\smallskip" if grid.heading else "",
-        rf"\label{{{label}}}" if label else "",
-        r"\footnotesize",
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\toprule",
-        header,
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}",
-        rf"\par\smallskip\parbox{{\linewidth}}{{{notes}}}" if notes else "",
-        r"\end{table}",
-    ]
-    return "\n".join(filter(None, lines))
 
 
 def _csv(grid: Grid) -> str:
@@ -363,7 +202,7 @@ def _html(grid: Grid, notes: Sequence[str]) -> str:
 
     kinds = [
         (' class="marked"' if marks > 2 else "") if is_numeric else ' class="text"'
-        for is_numeric, marks in zip(_is_numeric(grid), _most_marks(grid), strict=True)
+        for is_numeric, marks in zip(numeric_columns(grid), most_marks(grid), strict=True)
     ]
 
     def line(tag: str, row: Sequence[str]) -> str:
@@ -375,7 +214,7 @@ def _html(grid: Grid, notes: Sequence[str]) -> str:
             f'<p class="title">{escape.html(grid.heading)}</p>' if grid.heading else "",
             '<div class="scroll" tabindex="0"><table>',
             f"<thead>{line('th', list(map(escape.html, grid.header)))}</thead><tbody>",
-            *(line("td", row) for row in _written(grid, escape.html, number)),
+            *(line("td", row) for row in written_rows(grid, escape.html, number)),
             "</tbody></table></div>",
             *(f'<p class="note">{escape.html(note)}</p>' for note in notes),
         ]

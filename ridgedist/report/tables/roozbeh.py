@@ -7,7 +7,8 @@ import numpy as np
 
 from ridgedist import risk
 from ridgedist.experiment.load import Experiment
-from ridgedist.report.tables.render import Grid, Number, render
+from ridgedist.report.tables.grid import Grid, Number
+from ridgedist.report.tables.render import render
 from ridgedist.simulation.replay import replay
 from ridgedist.templates import shipped
 

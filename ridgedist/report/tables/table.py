@@ -9,15 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from ridgedist.errors import InputError
+from ridgedist.measures.intervals import TRUE_ZERO
+from ridgedist.measures.variables import LONG_NAMES, setting_coordinate
 from ridgedist.report import worst
 from ridgedist.report.files import write
 from ridgedist.report.ranks import leaders, ranking_grid, standings
 from ridgedist.report.selection import Names, Where, about, selected
 from ridgedist.report.tables.blocks import Digits, blocks, check_measure
+from ridgedist.report.tables.grid import Grid
 from ridgedist.report.tables.long import long_table
-from ridgedist.report.tables.render import Grid, displayed, render
+from ridgedist.report.tables.render import displayed, render
 from ridgedist.report.view import Results, View
-from ridgedist.results.variables import LONG_NAMES, setting_coordinate
 from ridgedist.worstcase.folder import is_worst_case
 
 _MOST_DECIMALS = 15
@@ -31,6 +33,7 @@ _CAVEATS = (
     "heavy_tail",
     "tied_with_best",
     "capped",
+    "exceeds_size",
 )
 
 
@@ -130,9 +133,11 @@ def _tidy(view: View, measure: str | None) -> Grid:
     if measure is None:
         order = dict.fromkeys([*LONG_NAMES, *map(str, data.data_vars)])
         names = [name for name in order if name in data and data[name].dims == data.mse.dims]
+        names = [name for name in names if name not in ("sample_mse", "sample_mse_se")]
     else:
         check_measure(view, measure)
-        names = [name for name in dict.fromkeys([measure, f"{measure}_se", *_CAVEATS]) if name in data]
+        truth = [TRUE_ZERO] if measure == "rejection_rate" else []
+        names = [name for name in dict.fromkeys([measure, f"{measure}_se", *truth, *_CAVEATS]) if name in data]
     dims, sizes = data[names[0]].dims, data[names[0]].sizes
     settings = [setting_coordinate(key) for key, values in view.settings.items() if key == "p" or len(set(values)) > 1]
     labels = [*dims[:1], *settings, *dims[1:], *(["oracle"] if view.oracle.any() else [])]

@@ -8,13 +8,12 @@ import numpy as np
 
 from ridgedist import inference, spectrum
 from ridgedist.formula.primitives import Op
-from ridgedist.formula.tree import Node, combine, mapped, total
+from ridgedist.formula.tree import Node, combine, mapped
 from ridgedist.inference import Test
-from ridgedist.measures.measure import Measure, Subject
+from ridgedist.measures.measure import Measure, Subject, rounding_in
 from ridgedist.spectrum import LAM, VECTORS
 
 TRUE_ZERO = "true_zero"  # comes with rejection_rate, to tell size from power
-_ROUNDING = 1e-12  # of a true coefficient, relative to the length of beta
 
 
 def _half_length(subject: Subject, test: Test) -> Node:
@@ -32,13 +31,9 @@ def _exceeds(value: Node, limit: Node) -> Node:
     return mapped(Op.MULTIPLY_ADD, gap, 0, mapped(Op.LESS, 0, gap))
 
 
-def _rounding(subject: Subject) -> Node:
-    return total(subject.true_beta**2) ** 0.5 * _ROUNDING
-
-
 def _covers(subject: Subject, test: Test) -> Node:
     # A rule that shrinks all the way has the interval [0, 0], which covers a true 0.
-    allowance = mapped(Op.MAXIMUM, _rounding(subject), 1e-300)
+    allowance = mapped(Op.MAXIMUM, rounding_in(subject.true_beta), 1e-300)
     return _exceeds(_half_length(subject, test) + allowance, mapped(Op.ABS, subject.coefficient_errors))
 
 
@@ -52,10 +47,10 @@ def _rejects(subject: Subject, test: Test) -> Node:
 
 
 def _is_zero(subject: Subject) -> Node:
-    return _exceeds(mapped(Op.ABS, subject.true_beta), _rounding(subject)) * -1 + 1
+    return mapped(Op.EQUAL, subject.true_beta, 0) + subject.true_beta * 0
 
 
-_FORMULAS: dict[str, tuple[Callable[[Subject, Test], Node], str]] = {
+_FORMULAS: dict[str, tuple[Callable[..., Node], str]] = {
     "coverage": (_covers, "share of 95% intervals that hold the true coefficient"),
     "interval_length": (_length, "mean length of the 95% interval"),
     "rejection_rate": (_rejects, "share of tests at 5% that reject a coefficient of 0"),

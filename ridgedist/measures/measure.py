@@ -9,7 +9,8 @@ import numpy as np
 
 from ridgedist import spectrum
 from ridgedist.estimators.definition import Estimator
-from ridgedist.formula.tree import Axis, Node, combine, total
+from ridgedist.formula.primitives import Op
+from ridgedist.formula.tree import Axis, Node, combine, mapped, total
 from ridgedist.moments import COUNT, MEAN, NARROW, standard_error
 
 # What can be `derived`.
@@ -19,6 +20,11 @@ ERRORS, OUTSIDE_LOSS, TEST_ERROR = "errors", "outside_loss", "test_error"
 def derived(name: str, argument: Node, axis: Axis = Axis.NONE) -> Node:
     """A value that a simulation works out from the argument with NumPy, since it needs more than the spectrum."""
     return Node("derived", name, (argument,), axis)
+
+
+def rounding_in(coefficients: Node) -> Node:
+    """A bound on what the trip through the eigenbasis adds to each."""
+    return total(coefficients**2) ** 0.5 * 1e-12
 
 
 class Subject(NamedTuple):
@@ -38,8 +44,11 @@ class Subject(NamedTuple):
 
     @property
     def true_beta(self) -> Node:
-        inside = spectrum.coefficients(spectrum.TRUE_ALPHA)
-        return inside + spectrum.OUTSIDE if self.has_outside else inside
+        """A coefficient of 0 is exactly 0, although it comes back from the eigenbasis."""
+        beta = spectrum.coefficients(spectrum.TRUE_ALPHA)
+        if self.has_outside:
+            beta += spectrum.OUTSIDE
+        return beta * mapped(Op.LESS, rounding_in(beta), mapped(Op.ABS, beta))
 
     @property
     def nan_if_failed(self) -> Node:

@@ -6,6 +6,9 @@ The settings come from the parsed experiment, and all the arithmetic is this fil
 
 import numpy as np
 
+from ridgedist.distributions import student_quantile
+
+INTERVALS = ("coverage", "interval_length", "rejection_rate")
 PAPER = ["OLS", "HK", "HKB", "LW", "MI1_tables", "MI2_tables"]
 
 
@@ -105,6 +108,17 @@ def cell(design, level, replications, fixed_ks=None, measures=()):
             found["prediction_error"] = np.einsum("ebp,ebp->eb", lam * error, error) / design.rows
         if "beats_baseline" in measures:
             found["beats_baseline"] = found["mse"] < found["mse"][0]
+        if "absolute_error" in measures:
+            found["absolute_error"] = abs(vectors @ error.transpose(1, 2, 0)).sum(axis=1).T
+        if set(INTERVALS) & set(measures):
+            variance = vectors**2 @ (lam * inverse**2).transpose(1, 2, 0)
+            half = (student_quantile(0.975, df) * np.sqrt(s2[:, None, None] * variance)).T
+        if "coverage" in measures:
+            found["coverage"] = half >= abs(vectors @ error.transpose(1, 2, 0)).T
+        if "interval_length" in measures:
+            found["interval_length"] = 2 * half
+        if "rejection_rate" in measures:
+            found["rejection_rate"] = half < abs(vectors @ (moment * inverse).transpose(1, 2, 0)).T
         for name in {"mse_exact", "mse_nominal"} & set(measures):
             found[name] = ((sigma**2 * lam + (k * truth) ** 2) * inverse**2).sum(axis=-1)
         totals = {name: totals.get(name, 0) + values.mean(axis=-1) * batch for name, values in found.items()}

@@ -84,6 +84,9 @@ def studies():
         yield name, study(200_000 if model.get("redraw", True) else 10**6, **model)
     for measure in ("bias", "prediction_error", "beats_baseline", "mse_exact", "mse_nominal"):
         yield f"measure {measure}", study(200_000, measures=[measure], fixed_ks=ks[:6] if "mse" in measure else None)
+    for measure in batched.INTERVALS:
+        yield f"measure {measure}", study(200_000, measures=[measure])
+    yield "a measure of the user's", study(200_000) | {"measure": {"absolute_error": "sum(abs(error))"}}
     yield "mse_exact, AR(1) errors", study(200_000, measures=["mse_exact"], fixed_ks=ks[:6], errors=LAWS["AR(1)"])
 
 

@@ -13,7 +13,7 @@ OWN = {"l1": {"formula": "sum(abs(error))", "about": "absolute error"}, "wrong_s
 
 
 def study(model=(), **keys):
-    models = {"m": {"p": 3, "coefficients": [1, -0.2, 0.3]} | dict(model)}
+    models = {"m": {"p": 3, "coefficients": [1, -0.2, 0]} | dict(model)}
     grid = {"n": 12, "rho": 0.9, "sigma2": 2}
     return {"replications": 16, "estimators": ["OLS", "HKB"], "measure": OWN, "grid": grid, "models": models} | keys
 

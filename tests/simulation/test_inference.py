@@ -88,6 +88,7 @@ def test_fit_decides_the_same_on_replayed_data(model, options, rules):
     fits = [ridgedist.fit(*ridgedist.replay(experiment, i)[:2], rules, **options) for i in range(count)]
     found = run(experiment)
     assert_close(found.rejection_rate, np.mean([each.p_value < 0.05 for each in fits], axis=0), atol=1e-12)
+    assert_equal(found.true_zero, [[0, 1, 0]] * len(rules))
     # A length over its standard error is twice the critical value, whatever the rule and the coefficient.
     critical = (found.interval_length / 2).values / np.mean([each.coef_se for each in fits], axis=0)
     is_normal = options.get("test") == "cule" or options.get("family") == "logistic"

@@ -11,6 +11,7 @@ from ridgedist.distributions import normal_cdf, student_cdf
 from ridgedist.errors import InputError
 from ridgedist.formula.evaluate import evaluate
 from tests.assertions import assert_below, assert_close, assert_equal
+from tests.benchmarks import batched, simulation
 
 MEASURES = ["coverage", "interval_length", "rejection_rate"]
 BETA = [0.8, 0.0, 0.4]
@@ -144,3 +145,12 @@ def test_tables_part_size_from_power_and_mark_a_test_that_fails(tmp_path):
         report.plot(results, measure="coverage")
     report.html(results, out=tmp_path / "r.html")
     assert "does not hold its size" in (tmp_path / "r.html").read_text()
+
+
+def test_the_benchmarks_baseline_does_the_same_job():
+    keys = {"measure": {"absolute_error": "sum(abs(error))"}}
+    experiment = ridgedist.Experiment.load(simulation.study(4000, measures=MEASURES) | keys)
+    ((design, (level,)),) = experiment.designs
+    ours, theirs = run(experiment), batched.cell(design, level, 4000, measures=experiment.measures)
+    for name in [*MEASURES, "absolute_error"]:
+        assert_below(abs(ours[name][:4].values - theirs[name][:4]), 4 * np.sqrt(2) * ours[f"{name}_se"][:4])

@@ -135,7 +135,7 @@ def describe(experiment: Experiment) -> Manifest:
         fits=experiment.fits,
         not_applicable=_not_applicable(experiment),
         test=experiment.test,
-        own_measures=experiment.own_measures,
+        own_measures={name: own for name, own in experiment.own_measures.items() if name in experiment.measures},
     )
 
 

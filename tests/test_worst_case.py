@@ -123,6 +123,41 @@ def test_a_family_counts_only_points_that_mostly_have_a_fit(tmp_path):
     assert_below(found.worst_signal_to_noise, 1000)
 
 
+def test_a_cell_does_not_depend_on_a_wide_one_beside_it():
+    def worst(n):
+        given = study({"p": 12}, grid={"n": n, "rho": 0.5, "sigma2": 1}, estimators=["OLS", "HKB", "fixed_k"])
+        return ridgedist.worst_case(given, signal_to_noise=(0.5, 2))
+
+    both = worst([6, 24])
+    for n in (6, 24):
+        xr.testing.assert_equal(both.sel(n=[n]), worst(n))
+    assert both.worst_direction.sel(n=24, estimator="HKB") == "eigenvector 12 of 12"
+    assert "not in this table: HKB at model = m, n = 6" in " ".join(report.table(both).split())
+
+
+def test_a_wide_cell_is_searched_where_x_cannot_see(tmp_path):
+    given = study({"p": 12}, grid={"n": 6, "rho": 0, "sigma2": 1}, estimators=["OLS", "fixed_k"], replications=1000)
+    ridgedist.worst_case(given, tmp_path / "w", signal_to_noise=(1e8, 1e8))
+    ols = ridgedist.load(tmp_path / "w" / "search.zarr").sel(estimator="OLS").squeeze()
+    for direction in ("equal beta", "x1 alone", "x1 - x2", "random beta"):
+        cell = ols.sel(model=f"m, {direction}, at rank 6, at sigma2 = 1")
+        # Spherical rows miss 1 - n / p of any beta's squared length, which is here about the signal.
+        assert_below(0.4e8, cell.mse)
+    assert_below(ols.mse.sel(model="m, all equally, at rank 6, at sigma2 = 1"), 100)
+
+
+def test_points_without_a_base_fit_are_no_wins_and_leave_a_worst_ratio():
+    model = {"p": 4, "family": "logistic", "intercept": True}
+    given = study(model, grid={"n": [12, 20], "rho": 0.9}, estimators=["ML", "GM"], replications=100)
+    found = ridgedist.worst_case(given)
+    gm = found.sel(estimator="GM")
+    assert gm.worst_ratio.notnull().all() and gm.left_out.any("signal_to_noise").all()
+    assert not (gm.left_out & gm.beats_baseline).any()
+    row = report.table(found).splitlines()[3]
+    assert row.startswith("GM") and not row.endswith("all") and "Never found" not in verdict(found)
+    assert ",all," not in report.table(found, format="csv")
+
+
 def test_an_infinite_mse_gives_way_to_the_studys_criterion():
     given = study({"errors": "cauchy"}, estimators=["OLS", "OLS@huber", "fixed_k"], replications=100)
     found = ridgedist.worst_case(given, signal_to_noise=(500, 1000))
@@ -158,6 +193,7 @@ def test_the_commands(tmp_path, monkeypatch, caplog):
     given = study(define={"flat": {"k": "max(lam) / 20"}})
     (tmp_path / "s.toml").write_text(tomli_w.dumps(given))
     assert "try ridgedist worst-case s.toml\n" in command("run", "s.toml").stdout
+    assert "Give the study's .toml file" in command("worst-case", "s.zarr").stderr
     first = command("worst-case", "s.toml").stdout
     assert "2 of 2 estimators, and flat by up to" in first
     caplog.clear()

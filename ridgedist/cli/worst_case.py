@@ -39,14 +39,13 @@ def command(
       ridgedist table study-worst-case -o worst.tex
     """
     from ridgedist.errors import at
-    from ridgedist.experiment.load import Experiment
     from ridgedist.report.worst import after_search
-    from ridgedist.worstcase.run import run_search
+    from ridgedist.worstcase.run import load_study, run_search
     from ridgedist.worstcase.studies import plan_search
 
     out = out or Path(f"{experiment.stem}-worst-case")
     with running.exit_when_stopped():
-        study = Experiment.load(experiment, replications)
+        study = load_study(experiment, replications)
         with at(experiment):
             search = plan_search(study, signal_to_noise)
         found = run_search(search, running.placement(**place), out, overwrite, prune)

@@ -1,7 +1,7 @@
 """A worst case as a table, and in a sentence."""
 
 import json
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,13 @@ from ridgedist.worstcase.summary import STANDARD_ERRORS
 
 _FACTORS = ("model", "n", "rho")
 _MOST_PRINTED = 100
+_MOST_LISTED = 4
 _MARKS = {
     "still_rising": ("+", "The worst point has the strongest signal tried, so a stronger one may be worse still."),
     "heavy_tail": ("?", "Its loss, or the baseline's, has a heavy tail, so the standard error cannot be trusted."),
     "k_negative": ("k", "The ridge parameter was negative at some point, so the MSE may be infinite there."),
     "own_failures": ("f", "Failed in some replications at some point. Those are left out."),
+    "left_out": ("o", "Some points are omitted, as the rule is undefined or too few replications have a base fit."),
 }
 
 
@@ -105,18 +107,30 @@ def verdict(found: xr.Dataset) -> str:
         )
     is_doubtful = np.isnan(ratios) | (at_worst(found, "heavy_tail") & (ratios > 1))
     is_doubtful |= by_design(found, "k_negative").any(axis=0) | by_design(found, "own_failures").any(axis=0)
+    is_doubtful |= by_design(found, "left_out").any(axis=(0, 2))
     if safe := [names[i] for i in order if not loses[i] and not is_doubtful[i]]:
         sentences.append(f"Never found to be worse than {baseline}: {some(safe, most=20)}.")
     if undecided := [names[i] for i in order if not loses[i] and is_doubtful[i]]:
-        sentences.append(f"Undecided, through a heavy tail, a negative k or failures: {some(undecided, most=20)}.")
+        causes = "a heavy tail, a negative k, failures or points left out"
+        sentences.append(f"Undecided, through {causes}: {some(undecided, most=20)}.")
     return " ".join(sentences)
 
 
-def _winning_range(wins: np.ndarray, signals: np.ndarray) -> str:
+def _winning_range(found: xr.Dataset, designs: slice, estimator: int) -> str:
+    """The signals at which it wins in each of these designs that has a ratio. A point left out is no win."""
+    beats, highest, left_out = (
+        by_design(found, name)[designs, estimator] for name in ("beats_baseline", "highest_ratio", "left_out")
+    )
+    has_ratio = ~np.isnan(highest)
+    is_tried = (has_ratio | left_out) & has_ratio.any(axis=1, keepdims=True)
+    if not is_tried.any():
+        return ""
+    shown = is_tried.any(axis=0)
+    wins, signals = (beats | ~is_tried).all(axis=0)[shown], found.signal_to_noise.values[shown]
     runs = [
         [signal for _, signal in run] for won, run in groupby(zip(wins, signals, strict=True), lambda x: x[0]) if won
     ]
-    if len(runs) == 1 and len(runs[0]) == len(signals) > 1:
+    if wins.all() and len(signals) > 1 and not left_out.any():
         return "all"
     return ", ".join(f"{run[0]:g} to {run[-1]:g}" if len(run) > 1 else f"{run[0]:g}" for run in runs) or "none"
 
@@ -144,11 +158,10 @@ def table_of(found: xr.Dataset, format: str, digits: Digits | None = None, top: 
     flags = {name: at_worst(found, name) for name in _MARKS}
     flags |= {name: np.asarray(by_design(found, name).any(axis=0)) for name in ("k_negative", "own_failures")}
     regret = np.fmax.reduce(by_design(found, "regret"), axis=0)
-    is_tried = ~np.isnan(by_design(found, "highest_ratio"))
-    wins, signals = (by_design(found, "beats_baseline") | ~is_tried).all(axis=0), found.signal_to_noise.values
+    flags["left_out"] = np.asarray(by_design(found, "left_out").any(axis=(0, 2)))
     rows: list[list[Cell]] = []
     for i in order:
-        marks, tried = "".join(mark for name, (mark, _) in _MARKS.items() if flags[name][i]), is_tried[:, i].any(axis=0)
+        marks = "".join(mark for name, (mark, _) in _MARKS.items() if flags[name][i])
         rows.append(
             [
                 found.estimator.values[i].item(),
@@ -156,36 +169,55 @@ def table_of(found: xr.Dataset, format: str, digits: Digits | None = None, top: 
                 *(_place(values[i]) if direction[i] else None for values in varying.values()),
                 signal[i],
                 Number(times(regret[i])),
-                _winning_range(wins[i, tried], signals[tried]),
+                _winning_range(found, slice(None), i),
             ]
         )
     header = ["estimator", "worst ratio", *(symbol(name) if symbols else name for name in varying), "SNR", "regret"]
     title = f"Worst {ratio_name(found)}" + (" (standard error)" if digits.errors else "")
     notes = [f"Every worst point has {described(held, symbols)}."] if held else []
     notes += [f"({mark}) {meaning}" for name, (mark, meaning) in _MARKS.items() if flags[name][order].any()]
-    return Grid([*header, "wins at SNR"], rows, title, [*notes, *_method(found, signals)], may_stack=digits.errors)
+    notes += [*_without_ratio(found, order, symbols), *_method(found)]
+    return Grid([*header, "wins at SNR"], rows, title, notes, may_stack=digits.errors)
+
+
+def _without_ratio(found: xr.Dataset, order: list[int], symbols: bool) -> list[str]:
+    """A note on the designs of which the table says nothing."""
+    factors = {str(name): found[name].values.tolist() for name in found.worst_ratio.dims[:-1]}
+    names, listed = found.estimator.values.tolist(), []
+    for values, ratios in zip(product(*factors.values()), by_design(found, "worst_ratio"), strict=True):
+        if absent := [names[i] for i in order if np.isnan(ratios[i])]:
+            listed.append(f"{some(absent)} at {described(dict(zip(factors, values, strict=True)), symbols)}")
+    if len(listed) > _MOST_LISTED:
+        listed[_MOST_LISTED:] = [f"and {counted(len(listed) - _MOST_LISTED, 'more design')}, which the CSV gives"]
+    return [f"With no ratio at any point, and so not in this table: {'; '.join(listed)}."] if listed else []
 
 
 def _place(value: Any) -> Cell:
     return value if isinstance(value, str) else Number(written(value))
 
 
-def _method(found: xr.Dataset, signals: np.ndarray) -> list[str]:
+def _method(found: xr.Dataset) -> list[str]:
+    signals = found.signal_to_noise.values
     attrs, models = found.attrs, json.loads(found.attrs["experiment"])["models"].values()
     notes = [
-        f"The search tried {counted(attrs['directions'], 'direction')} of beta and signal-to-noise ratios (SNR) from "
-        f"{signals[0]:g} to {signals[-1]:g}, on {counted(attrs['search_replications'], 'replication')}. Each ratio "
-        f"here is from {attrs['confirmation_replications']:,} fresh ones. Beta lies along the eigenvector named, "
+        f"The search tried up to {counted(attrs['directions'], 'direction')} of beta and signal-to-noise ratios (SNR) "
+        f"from {signals[0]:g} to {signals[-1]:g}, on {counted(attrs['search_replications'], 'replication')}. Each "
+        f"ratio here is from {attrs['confirmation_replications']:,} fresh ones. Beta lies along the eigenvector named, "
         "and the first has the largest eigenvalue.",
         "Regret is the greatest ratio, anywhere, to the fixed k that is best there. An estimator wins where it beats "
         f"{attrs['baseline']} by {STANDARD_ERRORS} standard errors in every direction, model, n and rho.",
     ]
+    if attrs["is_wide"]:
+        notes.append(
+            "Where X has too few rows for its columns, four of the directions have a part that X cannot see: "
+            "random beta, equal beta, x1 alone and x1 - x2."
+        )
     if attrs["criterion"] != "mse":
         notes.append("The errors are unpaired, and so err on the large side.")
     if any(model.get("family", "normal") != "normal" for model in models):
         notes.append("In a family other than the normal, SNR is the variance of the linear predictor.")
     if found.no_base_fit.any():
-        notes.append("Ratios are conditional on a base fit. Points where most replications have none are left out.")
+        notes.append("Ratios are conditional on a base fit. A point counts only if clearly over half have one.")
     if any(model.get("redraw") is False for model in models):
         notes.append("A fixed X is the study's own, and the results hold for that X.")
     return notes
@@ -193,11 +225,9 @@ def _method(found: xr.Dataset, signals: np.ndarray) -> list[str]:
 
 def _tidy(found: xr.Dataset) -> Grid:
     frame = found.drop_dims("signal_to_noise").to_dataframe(dim_order=list(found.worst_ratio.dims)).reset_index()
-    wins, tried = (
-        values.reshape(len(frame), -1) for values in (found.beats_baseline.values, found.highest_ratio.notnull().values)
-    )
-    signals = found.signal_to_noise.values
-    frame["beats_baseline_at"] = [_winning_range(a[b], signals[b]) for a, b in zip(wins, tried, strict=True)]
+    places = list(np.ndindex(by_design(found, "worst_ratio").shape))
+    frame["beats_baseline_at"] = [_winning_range(found, slice(design, design + 1), i) for design, i in places]
+    frame["points_left_out"] = by_design(found, "left_out").any(axis=2).ravel()
     return Grid(list(frame), list(zip(*(frame[name].tolist() for name in frame), strict=True)))
 
 

@@ -42,8 +42,16 @@ def worst_case(
 
     The other arguments are those of `simulate`.
     """
-    search = plan_search(Experiment.load(experiment, replications), signal_to_noise)
+    search = plan_search(load_study(experiment, replications), signal_to_noise)
     return run_search(search, Placement(workers, client, cluster), out, overwrite, prune)
+
+
+def load_study(experiment: Source, replications: int | None) -> Experiment:
+    is_folder = isinstance(experiment, str | os.PathLike) and Path(experiment).expanduser().is_dir()
+    if is_folder or isinstance(experiment, xr.Dataset):
+        given = f"{experiment} is a folder" if is_folder else "these are results"
+        raise InputError(f"{given}, and a worst case makes its own simulations. Give the study's .toml file")
+    return Experiment.load(experiment, replications)
 
 
 def run_search(
@@ -59,7 +67,8 @@ def run_search(
 
     searched = Surface(search, run(search.experiment, SEARCH), search.search_oracles)
     confirmation = plan_confirmation(search, worst_points(searched))
-    summary = summarise(searched, Surface(search, run(confirmation, CONFIRMATION), search.oracles))
+    confirmed = Surface(search, run(confirmation, CONFIRMATION), search.oracles, is_confirmation=True)
+    summary = summarise(searched, confirmed)
     if folder:
         write_summary(folder, summary)
     return summary

@@ -1,7 +1,8 @@
 """The two ordinary studies behind a worst case: the search, and the confirmation of its worst points.
 
 Both have a model for each of the user's models, directions of beta and values of sigma2. Their factor `sigma2` holds
-the signal-to-noise ratio, since cells that differ only in that factor share their draws.
+the signal-to-noise ratio, since cells that differ only in that factor share their draws. The directions depend on the
+rank of X, so a model has cells only at the values of n that give its rank.
 """
 
 import math
@@ -27,7 +28,7 @@ from ridgedist.experiment.models import Resolved, fingerprint
 from ridgedist.formula.tree import number, substituted, symbol
 from ridgedist.measures.builtin import CRITERIA
 from ridgedist.measures.failures import FAILURE_COUNTS
-from ridgedist.models.coefficients import Eigenvectors
+from ridgedist.models.coefficients import Coefficients, Eigenvectors
 from ridgedist.models.design import CellKey, Design
 from ridgedist.models.streams import Streams
 
@@ -78,22 +79,7 @@ def plan_search(study: Experiment, signal_to_noise: Sequence[float] | None = Non
     bounds = None if signal_to_noise is None else _checked_bounds(signal_to_noise)
     shapes = [(design.rows, design.p) for design, _ in study.designs]
     rules_have_units = len(study.grid.get("sigma2", ())) > 1 and may_depend_on_units_of_y(study.estimators, shapes)
-    models: dict[str, Resolved] = {}
-    variants: dict[str, list[Variant]] = {}
-    by_fingerprint: dict[str, Variant] = {}
-    for name, resolved in study.models.items():
-        if resolved.model.restriction and resolved.model.restriction.r:
-            raise InputError(f"models.{name}: beta cannot be varied under a restriction that gives r. Leave r out")
-        variants[name] = []
-        for sigma2 in _sigma2_values(study, resolved, rules_have_units):
-            for direction, weights in _directions(resolved, min(study.grid["n"])).items():
-                varied = _varied(resolved, weights, sigma2)
-                title = f"{name}, {direction}" + ("" if math.isnan(sigma2) else f", at sigma2 = {label(sigma2)}")
-                variant = by_fingerprint.setdefault(fingerprint(varied.model), Variant(title, direction, sigma2))
-                if variant not in variants[name]:
-                    variants[name].append(variant)
-                models.setdefault(variant.name, varied)
-
+    models, variants, sizes = _variants(study, rules_have_units)
     ratios = {
         name: _steps(*(bounds or (VARIANCE_OF_ETA if each.model.family else SIGNAL_TO_NOISE)))
         for name, each in models.items()
@@ -115,7 +101,9 @@ def plan_search(study: Experiment, signal_to_noise: Sequence[float] | None = Non
     found = []
     for name, resolved in models.items():
         with at(f"models.{name}"):
-            found += designs(name, resolved, grid | {"sigma2": ratios[name]}, study.seed)
+            found += designs(
+                name, resolved, grid | {"n": tuple(sorted(sizes[name])), "sigma2": ratios[name]}, study.seed
+            )
     needed = {*CRITERIA.values(), *(measure.name for measure in FAILURE_COUNTS)}
     count = _replications(study)
     experiment = replace(
@@ -139,6 +127,46 @@ def plan_confirmation(search: Search, points: Collection[CellKey]) -> Experiment
             found.append((FreshDesign(design.model, design.n, design.rho, design.seed), chosen))
     count = min(_CONFIRMATION_MULTIPLE * _replications(search.study), MAX_REPLICATIONS)
     return replace(search.experiment, replications=count, designs=found, estimators=_with(search.study, search.oracles))
+
+
+def _variants(
+    study: Experiment, rules_have_units: bool
+) -> tuple[dict[str, Resolved], dict[str, list[Variant]], dict[str, set[int]]]:
+    """The search's models, those that stand for each of the user's, and the values of n at which each is run."""
+    models: dict[str, Resolved] = {}
+    variants: dict[str, list[Variant]] = {name: [] for name in study.models}
+    sizes: dict[str, set[int]] = {}
+    known: dict[tuple[str, str, int], Variant] = {}
+    for (name, rank), values_of_n in _sizes_by_rank(study).items():
+        resolved = study.models[name]
+        if resolved.model.restriction and resolved.model.restriction.r:
+            raise InputError(f"models.{name}: beta cannot be varied under a restriction that gives r. Leave r out")
+        columns = resolved.model.drawn_columns
+        for sigma2 in _sigma2_values(study, resolved, rules_have_units):
+            for direction, coefficients in _directions(rank, columns).items():
+                varied = _varied(resolved, coefficients, sigma2)
+                title = f"{name}, {direction}"
+                if rank < columns:
+                    title += f", at rank {rank}"
+                if not math.isnan(sigma2):
+                    title += f", at sigma2 = {label(sigma2)}"
+                key = fingerprint(varied.model), direction, rank
+                variant = known.setdefault(key, Variant(title, direction, sigma2))
+                if variant not in variants[name]:
+                    variants[name].append(variant)
+                models.setdefault(variant.name, varied)
+                sizes.setdefault(variant.name, set()).update(values_of_n)
+    return models, variants, sizes
+
+
+def _sizes_by_rank(study: Experiment) -> dict[tuple[str, int], set[int]]:
+    """The values of n at which each model's X has each number of non-zero eigenvalues."""
+    found: dict[tuple[str, int], set[int]] = {}
+    for design, cells in study.designs:
+        rank = min(design.eigenvectors, design.n - design.model.intercept)
+        for cell in cells:
+            found.setdefault((cell.key[0], rank), set()).add(design.n)
+    return found
 
 
 def _replications(study: Experiment) -> int:
@@ -169,28 +197,32 @@ def _sigma2_values(study: Experiment, resolved: Resolved, rules_have_units: bool
     return values[:1]
 
 
-def _directions(resolved: Resolved, n: int) -> dict[str, tuple[float, ...]]:
-    """Each direction's weights on the eigenvectors, largest first. Those that X cannot see carry no signal."""
-    model = resolved.model
-    count = min(model.drawn_columns, n - len(model.difference))
-    places = np.unique(np.linspace(0, count - 1, _MOST_EIGENVECTORS).round().astype(int)).tolist()
-    directions = {f"eigenvector {j + 1} of {count}": (0.0,) * j + (1.0,) for j in places}
-    if count > 1:
-        directions["first and last"] = (1.0, *(0.0,) * (count - 2), 1.0)
-    if count > 2:
-        directions["all equally"] = (1.0,) * count
-        directions["all but first"] = (0.0, *(1.0,) * (count - 1))
-    if count > 3:
-        directions["last two"] = (*(0.0,) * (count - 2), 1.0, 1.0)
+def _directions(rank: int, columns: int) -> dict[str, Coefficients]:
+    """Beta in each direction, by its name. `rank` counts the eigenvectors that carry a signal."""
+    places = np.unique(np.linspace(0, rank - 1, _MOST_EIGENVECTORS).round().astype(int)).tolist()
+    weights = {f"eigenvector {j + 1} of {rank}": (0.0,) * j + (1.0,) for j in places}
+    if rank > 1:
+        weights["first and last"] = (1.0, *(0.0,) * (rank - 2), 1.0)
+    if rank > 2:
+        weights["all equally"] = (1.0,) * rank
+        weights["all but first"] = (0.0, *(1.0,) * (rank - 1))
+    if rank > 3:
+        weights["last two"] = (*(0.0,) * (rank - 2), 1.0, 1.0)
+    directions: dict[str, Coefficients] = {name: Eigenvectors(each) for name, each in weights.items()}
+    if rank < columns:  # these do not follow the sample, so a part of each lies outside the span of its rows
+        directions["random beta"] = "random"
+        directions["equal beta"] = (columns**-0.5,) * columns
+        directions["x1 alone"] = (1.0, *(0.0,) * (columns - 1))
+        directions["x1 - x2"] = (0.5**0.5, -(0.5**0.5), *(0.0,) * (columns - 2))
     return directions
 
 
-def _varied(resolved: Resolved, weights: tuple[float, ...], sigma2: float) -> Resolved:
+def _varied(resolved: Resolved, coefficients: Coefficients, sigma2: float) -> Resolved:
     """The model with its own formulas held at this sigma2, so that the factor is free for the signal."""
-    settings = resolved.settings | {
-        "coefficients": {"kind": "eigenvectors", "weights": list(weights)},
-        "signal_to_noise": "sigma2",
-    }
+    written: Any = list(coefficients) if isinstance(coefficients, tuple) else coefficients
+    if isinstance(coefficients, Eigenvectors):
+        written = {"kind": "eigenvectors", "weights": list(coefficients.weights)}
+    settings = resolved.settings | {"coefficients": written, "signal_to_noise": "sigma2"}
     if resolved.model.true_intercept:  # it may have been the last of a list of coefficients
         settings["true_intercept"] = resolved.model.true_intercept
     held = {}
@@ -198,7 +230,7 @@ def _varied(resolved: Resolved, weights: tuple[float, ...], sigma2: float) -> Re
         if "sigma2" in (formula := getattr(resolved.model, key)).inputs:
             held[key] = substituted(formula, {_SIGMA2: number(sigma2)})
             settings[key] = re.sub(r"\bsigma2\b", label(sigma2), str(settings[key]))
-    model = structs.replace(resolved.model, coefficients=Eigenvectors(weights), signal_to_noise=_SIGMA2, **held)
+    model = structs.replace(resolved.model, coefficients=coefficients, signal_to_noise=_SIGMA2, **held)
     return resolved._replace(model=model, settings=settings)
 
 

@@ -39,6 +39,7 @@ _LONG_NAMES = {
     "regret_signal_to_noise": "signal-to-noise ratio at the point of greatest regret",
     "highest_ratio": "in the search, the highest ratio to the baseline over the directions",
     "lowest_ratio": "in the search, the lowest ratio to the baseline over the directions",
+    "left_out": "in the search, some direction gave no ratio: the rule is undefined, or too few had a base fit",
     "beats_baseline": f"in the search, the ratio is under 1 by {STANDARD_ERRORS} standard errors in every direction",
 }
 
@@ -50,6 +51,7 @@ class Surface:
     search: Search
     results: xr.Dataset
     oracles: list[Estimator]
+    is_confirmation: bool = False  # the search alone decides which points count
 
     @cached_property
     def names(self) -> list[str]:
@@ -76,11 +78,22 @@ class Surface:
     def no_base_fit(self) -> np.ndarray:
         return self.of("no_base_fit") if "no_base_fit" in self.results else np.zeros_like(self.of("failed"))
 
+    @cached_property
+    def is_tried(self) -> np.ndarray:
+        """Whether the study has this point, which depends on the rank of X and on the family."""
+        return (self.of("requested") > 0).any(axis=2, keepdims=True)
+
     def over(self, others: list[str]) -> np.ndarray:
-        """Each estimator's criterion over another's. NaN where too few replications have a base fit to tell."""
+        """Each estimator's criterion over another's. In the search, NaN where either has too few base fits."""
         with np.errstate(all="ignore"):
             ratio = self.of(self.criterion) / self.of(self.criterion, others)
-        return np.where(self.no_base_fit <= (1 - _LEAST_FITTED) * self.of("requested"), ratio, np.nan)
+        if self.is_confirmation or "no_base_fit" not in self.results:
+            return ratio
+        count = self.of("requested")
+        # Two standard errors of a share near a half, so that fresh draws seldom find fewer than _LEAST_FITTED.
+        needed = np.minimum(_LEAST_FITTED * count + np.sqrt(count), count)
+        fitted = count - np.maximum(self.no_base_fit, self.of("no_base_fit", others))
+        return np.where(fitted >= needed, ratio, np.nan)
 
     @cached_property
     def ratio(self) -> np.ndarray:
@@ -132,20 +145,28 @@ def worst_points(searched: Surface) -> set[CellKey]:
     }
 
 
+def _most_directions(directions: np.ndarray, is_tried: np.ndarray) -> int:
+    """In any one design. `directions` has the names, as (model, variant)."""
+    by_model = zip(directions, is_tried.any(axis=(2, 4)), strict=True)
+    return max(len(set(names[tried])) for names, designs in by_model for tried in designs)
+
+
 def summarise(searched: Surface, confirmed: Surface) -> xr.Dataset:
     study, grid = searched.search.study, searched.search.experiment.grid
     signals = np.array(grid["sigma2"])
     directions = np.array([[variant.direction for variant in own] for own in searched.variants])
     sigma2 = np.array([[variant.sigma2 for variant in own] for own in searched.variants])
     highest, surest, most_regret = _peak(searched.ratio), _peak(searched.lower_bound), _peak(searched.regret)
-    worst = tuple(np.where(confirmed.ratio[highest] > confirmed.ratio[surest], highest, surest))
+    is_highest_worse = (confirmed.ratio[highest] > confirmed.ratio[surest]) | np.isnan(confirmed.ratio[surest])
+    worst = tuple(np.where(is_highest_worse, highest, surest))
     (model, *_, variant, signal), (*_, regret_variant, regret_signal) = worst, most_regret
-    ratio, error, regret = confirmed.ratio[worst], confirmed.ratio_se[worst], confirmed.regret[most_regret]
-    is_found = ~np.isnan(searched.ratio[worst])
+    is_found = ~np.isnan(searched.ratio[worst] + confirmed.ratio[worst])
+    ratio, error = (np.where(is_found, each[worst], np.nan) for each in (confirmed.ratio, confirmed.ratio_se))
+    regret = np.where(np.isnan(searched.regret[most_regret]), np.nan, confirmed.regret[most_regret])
     is_counted = ~np.isnan(searched.ratio)
     strongest = np.where(is_counted.any(axis=3), signals, 0).max(axis=-1)
     is_worse = confirmed.ratio > 1 + ROUNDING + STANDARD_ERRORS * _or_zero(confirmed.ratio_se)
-    loses = is_worse[highest] | is_worse[surest]
+    loses = is_found & (is_worse[highest] | is_worse[surest])
     heavy = confirmed.of("heavy_tail") | confirmed.of("heavy_tail", [study.baseline])
     wins = searched.ratio < 1 - ROUNDING - STANDARD_ERRORS * _or_zero(searched.ratio_se)
     wins &= ~searched.own_failures
@@ -168,7 +189,8 @@ def summarise(searched: Surface, confirmed: Surface) -> xr.Dataset:
         "regret_signal_to_noise": np.where(np.isnan(regret), np.nan, signals[regret_signal]),
         "highest_ratio": np.fmax.reduce(searched.ratio, axis=3),
         "lowest_ratio": np.fmin.reduce(searched.ratio, axis=3),
-        "beats_baseline": (wins | ~is_counted).all(axis=3) & is_counted.any(axis=3),
+        "left_out": (searched.is_tried & ~is_counted).any(axis=3),
+        "beats_baseline": (wins | ~searched.is_tried).all(axis=3) & is_counted.any(axis=3),
     }
     if all(math.isnan(value) for value in sigma2.flat):
         del found["worst_sigma2"]
@@ -185,7 +207,8 @@ def summarise(searched: Surface, confirmed: Surface) -> xr.Dataset:
         "baseline": study.baseline,
         "criterion": searched.criterion,
         "experiment": json.dumps(describe(study).document()),
-        "directions": len(set(directions.flat)),
+        "directions": _most_directions(directions, searched.is_tried),
+        "is_wide": any(design.eigenvectors < design.model.drawn_columns for design, _ in study.designs),
         "search_replications": int(searched.results.requested.max()),
         "confirmation_replications": int(confirmed.results.requested.max()),
     }

@@ -11,9 +11,12 @@ import pytest
 import xarray as xr
 
 import ridgedist
+from ridgedist.estimators.definition import label
 from ridgedist.execution import chunk
+from ridgedist.fits.kinds import KINDS
 from ridgedist.report import html, plot, ranking, table
-from ridgedist.report.page.methods import paragraphs
+from ridgedist.report.page import base_fits
+from ridgedist.report.page.methods import paragraphs, rules
 from ridgedist.report.view import view_of
 from tests.report.made import LONE, by_hand
 
@@ -117,4 +120,53 @@ def test_the_methods_describe_families_and_errors_with_no_variance():
     study["models"] = {name: settings | {"error_variance": "sigma2"} for name, settings in models.items()}
     design, _ = paragraphs(view_of(results.assign_attrs(experiment=json.dumps(study))))
     assert "a response of the gamma family; the log link; dispersion \u03c3²." in design
-    assert "Cauchy errors; the errors multiplied by the square root of \u03c3²." in design
+    assert "Cauchy errors; the errors multiplied by the square root of \u03c3², which is thus a scale" in design
+
+
+def entries(model, estimators, **keys):
+    """Each estimator's entry in the report, and the first paragraph of the methods."""
+    study = {"replications": 20, "estimators": estimators, "grid": {"n": 30, "rho": 0.5, "sigma2": 1}}
+    view = view_of(ridgedist.simulate(study | {"models": {"m": {"p": 2} | model}} | keys))
+    notes = {rule.name: " ".join(map(str, rule.definition.values())) for rule in rules(view)}
+    return notes, paragraphs(view)[0]
+
+
+def test_each_entry_and_the_methods_describe_the_base_fit():
+    keys = {"define": {"mine": {"k": 1, "fit": "Huber"}}, "fits": {"soft": {"kind": "huber", "c": 2}}}
+    notes, design = entries({}, ["OLS", "OLS@huber", "HKB@soft"], **keys)
+    assert "NumPy" in notes["OLS"] and "Huber" not in notes["OLS"]
+    assert "NumPy" not in notes["OLS@huber"] and "least squares" not in notes["OLS@huber"]
+    for name, constant in {"OLS@huber": "1.345", "mine": "1.345", "HKB@soft": "2"}.items():
+        assert f"Huber's M-estimate with c = {constant}," in notes[name]
+        assert f"c = {constant}," in design
+    assert "Hoerl" in notes["HKB@soft"] and "Silvapulle (1991)" in design
+
+
+def test_a_family_and_a_penalty_are_not_described_as_least_squares():
+    notes, design = entries({"family": "logistic"}, ["ML", "ML@firth"], define={"pen": {"k": 1, "penalised": True}})
+    for name, words in {"ML": "maximum likelihood", "ML@firth": "Firth's (1993)", "pen": "less k/2 times"}.items():
+        assert words in notes[name] and words in design
+        assert "NumPy" not in notes[name] and "least squares" not in notes[name]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_base_fit_has_a_description(kind):
+    given = {"R": [[1, -1]], "covariance": [[0.25]], "function": "lad.py:lad"}
+    settings = {key: value for key, value in given.items() if key in kind.__struct_fields__}
+    study = {"fits": {"own": {"kind": kind.__struct_config__.tag, **settings}}}
+    sentence = base_fits.methods(study, {"HKB@own": {"fit": "own"}})[-1]
+    assert sentence.startswith("The base fit “own”, of HKB@own, is ") and "{" not in sentence
+    assert all(label(value) in sentence for value in settings.values())
+
+
+@pytest.mark.parametrize(
+    ("errors", "words"),
+    [
+        ({"kind": "contaminated"}, "error variance \u03c3² in the clean rows"),
+        ({"kind": "t", "df": 5, "standardise": False}, "a scale and not their variance"),
+        ({"kind": "t", "df": 2}, "a scale and not their variance"),
+        ({"kind": "t", "df": 5}, "error variance \u03c3²;"),
+    ],
+)
+def test_the_methods_say_what_sigma2_is(errors, words):
+    assert words in entries({"errors": errors}, ["OLS"])[1]

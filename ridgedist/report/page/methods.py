@@ -15,6 +15,7 @@ from ridgedist.formula.latex import latex, mathml, names_in
 from ridgedist.formula.parse import CONSTANTS
 from ridgedist.report import escape
 from ridgedist.report.notes import conditions, criterion_name
+from ridgedist.report.page import base_fits
 from ridgedist.report.view import View, symbol, written
 from ridgedist.wording import counted
 
@@ -60,7 +61,8 @@ _KEYS = {
     "signal_to_noise": "the true coefficients rescaled to a signal-to-noise ratio of {}",
     "errors": "{} errors",
     "error_variance": "error variance {}",
-    "error_scale": "the errors multiplied by the square root of {}",
+    "clean_variance": "error variance {} in the clean rows, and not in the outlying ones",
+    "error_scale": "the errors multiplied by the square root of {}, which is thus a scale and not their variance",
     "x_scale": "X multiplied by {}",
     "x_outliers": "outliers in X {}",
     "scale": "columns scaled to {}",
@@ -101,7 +103,10 @@ def _as_meant(settings: Mapping[str, Any]) -> dict[str, Any]:
     law = errors if isinstance(errors, dict) else {"kind": errors}
     is_users_own = "function" in law or ":" in law.get("kind", "")
     has_variance = not is_users_own and law.get("kind") != "cauchy" and law.get("df", np.inf) > 2
-    meaning = "error_variance" if law.get("standardise", has_variance) else "error_scale"
+    is_as_it_is = law.get("standardise") is False and law.get("kind") in ("t", "laplace", "skewed")  # others have 1
+    meaning = "error_variance" if has_variance and not is_as_it_is else "error_scale"
+    if law.get("kind") == "contaminated":
+        meaning = "clean_variance"
     if settings.get("family", "normal") != "normal":
         meaning = "dispersion"
     return {meaning if key == "error_variance" else key: value for key, value in settings.items()}
@@ -109,7 +114,7 @@ def _as_meant(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _phrases(settings: Mapping[str, Any]) -> str:
     texts = {key: label(value) for key, value in settings.items()}
-    for key in texts.keys() & {"error_variance", "error_scale", "dispersion", "x_scale"}:
+    for key in texts.keys() & {"error_variance", "clean_variance", "error_scale", "dispersion", "x_scale"}:
         texts[key] = texts[key].replace("sigma2", symbol("sigma2"))
     return "; ".join(filter(None, (_phrase(key, settings[key], text) for key, text in texts.items())))
 
@@ -153,8 +158,7 @@ def paragraphs(view: View) -> list[str]:
     design.append(f"The estimators were {names}, with {study['baseline']} as the baseline.")
     if any("@" in name for name in study["estimators"]):
         design.append("A name such as HKB@huber is the rule HKB applied to the base fit huber.")
-    for name, settings in list(study.get("fits", {}).items())[:_MOST_MODELS]:
-        design.append(f"The base fit “{name}” has the settings {label(settings)}.")
+    design += base_fits.methods(study, _definitions(study, view))
     design.append(f"Each cell was given {count}, and all its estimators saw the same data sets.")
     done = view["replications"] + view["failed"]
     if other := np.count_nonzero(
@@ -166,6 +170,15 @@ def paragraphs(view: View) -> list[str]:
         )
     design.append(f"The seed was {study['seed']}, and the software was {versions}.")
     return [escape.plain(" ".join(design)), escape.plain(_analysis(view))]
+
+
+def _definitions(study: Mapping[str, Any], view: View) -> dict[str, Mapping[str, Any]]:
+    """Of the study's estimators. Those outside the view are known by their names and the study's own tables."""
+    by_name = {}
+    for name in study["estimators"]:
+        rule, _, fit = name.partition("@")
+        by_name[name] = study.get("define", {}).get(rule, {}) | ({"fit": fit} if fit else {})
+    return by_name | {name: each for name, each in zip(view.estimators, view.definitions, strict=True) if each}
 
 
 def experiment_file(view: View) -> tuple[str, list[str]]:
@@ -197,7 +210,8 @@ def rules(view: View) -> Iterator[Rule]:
         parts = {key: value for key, value in formulas(definition).items() if key != "function"}
         used = [each for formula in parts.values() for each in names_in(formula)]
         others = [each for each in used if each not in _GIVEN and each not in parts]
-        yield Rule(name, definition, [_line(key, formula, others) for key, formula in parts.items()])
+        shown = base_fits.with_base_fit(definition, view.experiment) if name in view.estimators else definition
+        yield Rule(name, shown, [_line(key, formula, others) for key, formula in parts.items()])
         for other in others:
             other = other if is_own and other in own else catalogue().aliases.get(other, other)
             key = other, is_own and other in own

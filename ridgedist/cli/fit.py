@@ -1,5 +1,6 @@
 """`ridgedist fit`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,7 @@ _FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
     type=click.Choice(["text", "markdown", "latex", "csv"]),
     help="[default: by the ending of --out, else text]",
 )
+@click.option("--all-terms", is_flag=True, help="Print every predictor's row.  [default: the largest 20 of over 50]")
 @click.option("-o", "--out", **_FILE, help="Write the tables to this file.")
 @click.option("--trace", **_FILE, help="Draw the ridge trace, to .pdf, .svg or .png.")
 @click.option("--smooth-plot", **_FILE, help="Draw the estimate of f(u).")
@@ -92,13 +94,13 @@ def command(file: Path, response: str, format: str | None, out: Path | None, **g
     from ridgedist.errors import InputError, at, some
     from ridgedist.fitting import options
     from ridgedist.fitting.choices import choose_family, is_binary
-    from ridgedist.fitting.data import from_table, make_data
+    from ridgedist.fitting.data import from_table, likely_ids, make_data
     from ridgedist.fitting.fit import fit_data
     from ridgedist.fitting.prediction import predict_table
     from ridgedist.fitting.regression import Convention
     from ridgedist.fitting.study import Written, write_experiment
     from ridgedist.report.files import write
-    from ridgedist.report.fits import fit_table, flagged, prediction_table
+    from ridgedist.report.fits import causes, fit_table, prediction_table
     from ridgedist.report.tables.table import FORMAT_OF_ENDING
     from ridgedist.tabular import read_table
 
@@ -126,15 +128,18 @@ def command(file: Path, response: str, format: str | None, out: Path | None, **g
         new = read_table(given["predict"], decimal=given["decimal"], expected=columns.predictors[:100])
         output = prediction_table(fit, predict_table(fit, new), format)
     else:
-        output = fit_table(fit, format)
+        output = fit_table(fit, format, all_terms=given["all_terms"] or out is not None)
 
     notes = options.convention_notes(given["define"], convention)
     if given["drop_missing"]:
         notes.append(f"Rows dropped for missing values: {data.dropped}")
-    causes = flagged(fit)
-    for status in dict.fromkeys(causes.values()):
-        names = [name for name in causes if causes[name] == status]
-        notes.append(f"{some(names)} {'give' if names[1:] else 'gives'} no ordinary fit: {status}")
+    if not predictors and (ids := likely_ids(data)):
+        notes.append(
+            f"Fitted as a predictor, though it seems only to number the rows: {some(ids)}. "
+            f"To leave that out, add --exclude {shlex.quote(','.join(ids))}"
+        )
+    if out or format == "csv":  # otherwise the notes under the table are in sight
+        notes += causes(fit)
     if given["trace"] or given["smooth_plot"]:
         from ridgedist.report import fit_plots
         from ridgedist.report.plots import figures

@@ -1,5 +1,6 @@
 """Arrays, DataFrames and files, checked and turned into one kind of data set."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +19,11 @@ from ridgedist.tabular import Table
 from ridgedist.tabular.cells import MISSING
 
 MAX_PREDICTORS = 200_000
+
+_NAME_OF_ID = re.compile(
+    r"(?i:(^|[\W_])(id|no|nr|num|number|index|obs|observation|case|subject|row|record|serial)([\W_]|$))"
+    r"|[a-z]I[Dd]$|(?i:^(patient|subject|sample|row|case|record|obs|p)(id|no)?$)|^#$"
+)
 
 
 @dataclass(frozen=True)
@@ -203,6 +209,18 @@ def make_data(given: Given, drop_missing: bool = False, has_level: bool = True) 
     response, u_name = given.others["y"][0], given.others["u"][0] if "u" in kept else "u"
     dropped, weights = int(missing.sum()), kept.get("weights")
     return Data(x, kept["y"], kept.get("u"), names, response, u_name, dropped, weights, coding, given.labels)
+
+
+def likely_ids(data: Data) -> list[str]:
+    """The predictors that are named like an ID, and hold distinct whole numbers in order."""
+    found = []
+    for j, name in enumerate(data.names):
+        if _NAME_OF_ID.search(name):
+            column = data.x[:, j]
+            steps = np.diff(column)
+            if (column == column.round()).all() and ((steps > 0).all() or (steps < 0).all()):
+                found.append(name)
+    return found
 
 
 def _check_distinct(names: Sequence[str]) -> None:

@@ -71,7 +71,7 @@ def why_not(estimator: Estimator, base: BaseSpectrum) -> str | None:
     if base.collinearity and estimator.k == number(0) and "call" not in estimator.inputs:
         return base.collinearity
     if reason := why_not_applicable(estimator, has_residuals=base.df > 0, has_full_rank=base.has_full_rank):
-        return f"{estimator.name} does not exist on these data: {reason}. A fixed k, GCV, Cule and REML do"
+        return f"{estimator.name} does not exist on these data: {reason}. Try a fixed k, GCV, Cule or REML"
     return None
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,25 +91,46 @@ def with_paths(keys: Any, folder: Path) -> Any:
 
 
 def convention_notes(texts: Sequence[str], convention: Convention) -> list[str]:
-    """A remark for each study among the definitions whose models give k another meaning than the fit does."""
+    """Remarks on each study among the definitions whose models give k another meaning than the fit does."""
     notes = []
+    family = convention.family.name if convention.family else "normal"
     for path in filter(_is_study, texts):
         with at(path):
             models = [table(model) for model in table(read_toml(Path(path)).get("models", {})).values()]
+        families = [each or "normal" for each in _values(models, "family")]
+        named = [each.get("name", "its own") if isinstance(each, dict) else each for each in families]
+        is_shared = family in map(_setting, named) or (convention.family and "its own" in named)
+        if families and not is_shared:
+            option = path if isinstance(families[0], dict) else named[0]
+            notes.append(
+                f"{path} has family = {_either(named)}, and this fit has {family}: --define takes only its rules and "
+                f"base fits. For that family, give --family {option}."
+            )
         differences = []
         for key in ("scale", "intercept", "df"):
-            ours, theirs = getattr(convention, key), [model.get(key, DEFAULTS[key]) for model in models]
-            theirs = [one for each in theirs for one in (each.get("each", []) if isinstance(each, dict) else [each])]
-            others = [each for each in theirs if _setting(each) != _setting(ours)]
-            if others:
-                shown = " or ".join(dict.fromkeys(map(_setting, others)))
-                differences.append(f"{key} = {shown} where this fit has {_setting(ours)}")
+            ours, theirs = _setting(getattr(convention, key)), _values(models, key)
+            if theirs and ours not in map(_setting, theirs):
+                differences.append(f"{key} = {_either(theirs)} where this fit has {ours}")
         if differences:
             notes.append(
                 f"{path} has {', and '.join(differences)}, so the same rule gives another k here. "
                 "--scale, --no-intercept and --df set the fit's scaling."
             )
     return notes
+
+
+def _values(models: Sequence[Mapping[str, Any]], key: str) -> list[Any]:
+    """Every value that a key takes in these models."""
+    values = []
+    for model in models:
+        given = model.get(key, DEFAULTS[key])
+        is_varied = isinstance(given, dict) and isinstance(given.get("each"), list)
+        values += given["each"] if is_varied else [given]
+    return values
+
+
+def _either(values: Sequence[Any]) -> str:
+    return " or ".join(dict.fromkeys(each if each == "its own" else _setting(each) for each in values))
 
 
 def _setting(given: Any) -> str:

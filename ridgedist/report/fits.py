@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ridgedist.errors import some
 from ridgedist.fitting.estimates import OK
 from ridgedist.fitting.prediction import means
 from ridgedist.report.tables.blocks import rounded
@@ -19,18 +22,43 @@ if TYPE_CHECKING:
 
 _MEASURES = {"effective_df": "eff. df", "plugin_mse": "plug-in MSE", "r2": "R2"}
 _VALIDATION = ("cv_error", "cv_excess", "cv_excess_se")
+_MOST_TERMS, _LARGEST_TERMS, _END_EIGENVALUES = 50, 20, 5
+_CAUSES = {"undefined": "the formula has no finite value on these data"}
 
 
-def fit_table(fit: xr.Dataset, format: str = "text") -> str:
-    """What `ridgedist fit` prints. CSV is one table, with a row for each estimator and every digit."""
+def fit_table(fit: xr.Dataset, format: str = "text", all_terms: bool = False) -> str:
+    """What `ridgedist fit` prints. CSV is one table, with a row for each estimator and every digit.
+
+    Of many predictors, plain text shows only those with the largest coefficients, unless `all_terms` is true.
+    """
     if format == "csv":
         return render(_flat(fit), format)
-    grids = [_rules(fit, format), _coefficients(fit)]
-    if fit.t.notnull().any():
-        grids.append(_tests(fit))
-    if fit.vif.notnull().any():
-        grids.append(_predictors(fit))
-    return render([*grids, _eigenvalues(fit)], format)
+    is_cut = format == "text" and not all_terms and fit.sizes["predictor"] > _MOST_TERMS
+    shown = fit.isel(predictor=_largest(fit)) if is_cut else fit
+    by_term = [_coefficients(shown)]
+    if shown.t.notnull().any():
+        by_term.append(_tests(shown))
+    if shown.vif.notnull().any():
+        by_term.append(_predictors(shown))
+    eigenvalues = _eigenvalues(fit)
+    if is_cut:
+        part = f"{_LARGEST_TERMS} of {fit.sizes['predictor']:,} predictors"
+        note = (
+            "These have the largest coefficients on the scaled X, the largest first. "
+            "For all of them, give --all-terms, --out FILE or --format csv."
+        )
+        by_term[0] = replace(by_term[0], notes=[*by_term[0].notes, note])
+        by_term = [replace(grid, block=part) for grid in by_term]
+        if len(rows := eigenvalues.rows) > 2 * _END_EIGENVALUES:
+            ends = [*rows[:_END_EIGENVALUES], *rows[-_END_EIGENVALUES:]]
+            eigenvalues = replace(eigenvalues, rows=ends, block=f"the first and last {_END_EIGENVALUES}")
+    return render([_rules(fit, format), *by_term, eigenvalues], format)
+
+
+def _largest(fit: xr.Dataset) -> np.ndarray:
+    """The places of the predictors with the largest coefficients in any ordinary fit, whatever their units."""
+    sizes = np.abs(np.nan_to_num(_ordinary(fit, "coef")) * fit.x_scale.values).max(axis=0)
+    return np.argsort(-sizes, kind="stable")[:_LARGEST_TERMS]
 
 
 def prediction_table(fit: xr.Dataset, eta: xr.DataArray, format: str = "text") -> str:
@@ -41,7 +69,7 @@ def prediction_table(fit: xr.Dataset, eta: xr.DataArray, format: str = "text") -
         header += [f"{name} ({fit.attrs['link']})" for name in names]
         values = np.hstack([values, eta.values])
     rows = zip(eta.row.values.tolist(), values.tolist(), strict=True)
-    notes = [f"{name}: {status}, so no prediction." for name, status in flagged(fit).items()]
+    notes = causes(fit, "no prediction")
     title = f"Predictions of {_response(fit)}"
     return render(Grid(header, [[row, *values] for row, values in rows], title, notes), format)
 
@@ -50,6 +78,21 @@ def flagged(fit: xr.Dataset) -> dict[str, str]:
     """The status of each estimator that gave no ordinary fit."""
     pairs = zip(fit.estimator.values.tolist(), fit.status.values.tolist(), strict=True)
     return {name: status for name, status in pairs if status != OK}
+
+
+def causes(fit: xr.Dataset, lack: str = "no ordinary fit") -> list[str]:
+    """A sentence for each reason why some estimators gave no ordinary fit."""
+    by_cause: dict[str, list[str]] = {}
+    for name, status in flagged(fit).items():
+        cause = status.removeprefix("undefined: ").removeprefix(f"{name} does not exist on these data: ")
+        by_cause.setdefault(_CAUSES.get(cause, cause).rstrip("."), []).append(name)
+    sentences = []
+    for cause, names in by_cause.items():
+        if names[1:]:
+            sentences.append(f"{some(names)} give {lack}: {re.sub('^it ', 'each ', cause)}.")
+        else:
+            sentences.append(f"{names[0]} gives {lack}: {cause}.")
+    return sentences
 
 
 def _response(fit: xr.Dataset) -> str:
@@ -73,7 +116,7 @@ def _rules(fit: xr.Dataset, format: str) -> Grid:
     for label, places in (("eff. df", 2), ("R2", 4)):
         columns[label] = [None if math.isnan(each) else Number(f"{each:z.{places}f}") for each in columns[label]]
     remarks = fit.note.where(fit.status == OK, fit.status.str.replace(":.*", "")).values.tolist()
-    notes = [f"Convention for k: {fit.attrs['convention']}."]
+    notes = [*causes(fit), f"Convention for k: {fit.attrs['convention']}."]
     if fit.attrs["df"]:
         notes.append("Plug-in MSE is that of the scaled coefficients.")
     else:
@@ -94,7 +137,10 @@ def _rules(fit: xr.Dataset, format: str) -> Grid:
     else:
         notes.append(f"There is no cross-validation: {fit.attrs['validation']}.")
     if format == "latex":  # a page has no room for another column
-        notes += [f"{name}: {remark}." for name, remark in zip(columns["estimator"], remarks, strict=True) if remark]
+        for remark in dict.fromkeys(remarks):
+            names = fit.estimator.values[(fit.status == OK).values & (np.array(remarks) == remark)].tolist()
+            if remark and names:
+                notes.append(f"{', '.join(names)}: {remark}.")
     elif any(remarks):
         columns["note"] = remarks
     if fit.attrs["difference"]:

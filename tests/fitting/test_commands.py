@@ -47,9 +47,9 @@ def test_tables_show_k_with_its_convention_and_no_fit_for_a_negative_k(format):
         "37.1063",
     ]:
         assert text in " ".join(result.stdout.split())
-    (line,) = [line for line in result.stdout.splitlines() if line.lstrip("| ").startswith("MI1")]
+    line = next(line for line in result.stdout.splitlines() if line.lstrip("| ").startswith("MI1"))
     assert "negative k" in result.stdout and line.count(".") == 1
-    assert "MI1 gives no ordinary fit" in result.stderr
+    assert result.output.count("MI1 gives no ordinary fit") == 1
 
 
 def test_options_reach_the_fit(hald):
@@ -206,6 +206,51 @@ def test_a_study_with_another_scaling_is_remarked_on():
     Path("s.toml").write_text('[define]\nmine = "2 * HKB"\n[models.m]\np = 4\n')
     assert "scale = none where this fit has unit-length" in run("fit hald.csv --response y --define s.toml").stderr
     assert not run("fit hald.csv --response y --define s.toml --scale none --no-intercept").stderr
+
+
+def test_a_study_of_another_family_is_remarked_on_and_one_with_both_settings_is_not():
+    text = '[define]\nm = "2 * HKB"\n[models.m]\np = 4\nfamily = "gamma"\nintercept = {each = [true, false]}\n'
+    Path("s.toml").write_text(text)
+    notes = run("fit hald.csv --response y --define s.toml").stderr
+    assert "has family = gamma, and this fit has normal" in notes and "--family gamma" in notes
+    assert "intercept =" not in notes
+    assert not run("fit hald.csv --response y --define s.toml --family gamma --scale none").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_id"),
+    [
+        ("ID", range(1, 14), True),
+        ("patient_id", range(100, 139, 3), True),
+        ("SampleID", range(13, 0, -1), True),
+        ("year", range(2000, 2013), False),
+        ("acid", range(13), False),
+        ("ID", [1, *range(1, 13)], False),
+        ("index", np.arange(13) / 2, False),
+    ],
+)
+def test_a_column_that_numbers_the_rows_is_remarked_on(name, values, is_id):
+    pd.read_csv("hald.csv").assign(**{name: values}).to_csv("ids.csv", index=False)
+    assert (f"--exclude {name}" in run("fit ids.csv --response y").stderr) == is_id
+    assert not run(f"fit ids.csv --response y --exclude {name}").stderr
+    assert not run(f"fit ids.csv --response y --predictors x1,{name}").stderr
+
+
+def test_a_wide_fit_prints_its_largest_coefficients_and_each_cause_once():
+    x = np.random.default_rng(0).normal(size=(30, 120))
+    y = 5 * x[:, 7]
+    x[:, 7] *= 1e4  # its coefficient is then the least in the data's units
+    pd.DataFrame(x).add_prefix("g").assign(y=y).to_csv("wide.csv", index=False)
+    line = "fit wide.csv --response y --estimators GCV,HKB --folds 0"
+    lines = run(line).stdout.splitlines()
+    terms = [each.split()[0] for each in lines if each.startswith("g")]
+    assert len(lines) < 60 and len(terms) == 20 and terms[0] == "g7"
+    assert lines[5].startswith("HKB gives no ordinary fit: it needs the residuals")
+    assert run(line, "--all-terms").stdout.count("\ng") == 120
+    assert "HKB gives no ordinary fit" in run(line, "--out", "all.txt").stderr
+    assert Path("all.txt").read_text().count("\ng") == 120
+    output = run("fit wide.csv --response y --define m=2*HKB --predict wide.csv").output
+    assert output.count("needs the residuals") == 1 and "m gives no prediction: it needs" in output
 
 
 def test_out_takes_its_format_from_the_ending_and_spares_the_data():

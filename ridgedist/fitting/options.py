@@ -121,7 +121,7 @@ def convention_notes(texts: Sequence[str], convention: Convention) -> list[str]:
 
 def _values(models: Sequence[Mapping[str, Any]], key: str) -> list[Any]:
     """Every value that a key takes in these models."""
-    values = []
+    values: list[Any] = []
     for model in models:
         given = model.get(key, DEFAULTS[key])
         is_varied = isinstance(given, dict) and isinstance(given.get("each"), list)

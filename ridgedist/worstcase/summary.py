@@ -81,7 +81,7 @@ class Surface:
     @cached_property
     def is_tried(self) -> np.ndarray:
         """Whether the study has this point, which depends on the rank of X and on the family."""
-        return (self.of("requested") > 0).any(axis=2, keepdims=True)
+        return self.of("requested").max(axis=2, keepdims=True) > 0
 
     def over(self, others: list[str]) -> np.ndarray:
         """Each estimator's criterion over another's. In the search, NaN where either has too few base fits."""
@@ -147,7 +147,7 @@ def worst_points(searched: Surface) -> set[CellKey]:
 
 def _most_directions(directions: np.ndarray, is_tried: np.ndarray) -> int:
     """In any one design. `directions` has the names, as (model, variant)."""
-    by_model = zip(directions, is_tried.any(axis=(2, 4)), strict=True)
+    by_model = zip(directions, np.asarray(is_tried.any(axis=(2, 4))), strict=True)
     return max(len(set(names[tried])) for names, designs in by_model for tried in designs)
 
 

@@ -80,7 +80,8 @@ def _of_models(study: Study) -> str:
     fits = _by_fit(study)
     if len(fits) <= 1:
         return next(iter(fits), _PLAIN)
-    return "its model's own. " + ". ".join(f"In {some(names)} that is {words}" for words, names in fits.items())
+    parts = (f"In {some([f'model “{name}”' for name in names])} that is {words}" for words, names in fits.items())
+    return ". ".join(["its model's own", *parts])
 
 
 def _penalty(study: Study) -> str:
@@ -95,8 +96,9 @@ def with_base_fit(definition: Table, study: Study) -> Table:
     fit = definition.get("fit")
     words = _named(fit, study) if fit else _of_models(study)
     sentences = []
-    if definition.get("penalised"):
+    if is_penalised := definition.get("penalised"):
         sentences.append(f"The estimate {_penalty(study)}.")
+    if is_penalised and all(map(_has_family, study.get("models", {}).values())):
         if not isinstance(definition.get("k"), int | float):
             sentences.append(f"Its k is computed from the base fit, which is {words}.")
     elif words != _PLAIN and (fit or "function" not in definition):
@@ -107,7 +109,10 @@ def with_base_fit(definition: Table, study: Study) -> Table:
         return {"k": 0, "about": " ".join([*sentences, "It is not shrunk."])}
     if "about" in definition:
         sentences.append(f"The rule, as it is described for least squares: {definition['about']}")
-    return dict(definition) | {"about": " ".join(sentences)}
+    notes = {"about": " ".join(sentences)}
+    if "checked" in definition and not definition["checked"].startswith("Not confirmed"):
+        notes["checked"] = f"Checked on least squares: {definition['checked']}"
+    return dict(definition) | notes
 
 
 def methods(study: Study, definitions: Mapping[str, Table]) -> list[str]:

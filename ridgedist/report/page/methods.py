@@ -157,7 +157,7 @@ def paragraphs(view: View) -> list[str]:
     names = ", ".join(study["estimators"][:_MOST_NAMED]) + (", ..." if len(study["estimators"]) > _MOST_NAMED else "")
     design.append(f"The estimators were {names}, with {study['baseline']} as the baseline.")
     if any("@" in name for name in study["estimators"]):
-        design.append("A name such as HKB@huber is the rule HKB applied to the base fit huber.")
+        design.append("A name of the form RULE@FIT is that rule applied to that base fit.")
     design += base_fits.methods(study, _definitions(study, view))
     design.append(f"Each cell was given {count}, and all its estimators saw the same data sets.")
     done = view["replications"] + view["failed"]

@@ -21,7 +21,8 @@ def assert_equal(actual, expected):
 
 def _assert_has_losses(results):
     """Other variables are rightly NaN in places, as `mse_exact` is for a rule that depends on y."""
-    assert results.mse.size and results.mse.notnull().all(), f"an MSE is NaN:\n{results.mse}"
+    applicable = results.get("applicable", results.mse.size > 0)
+    assert np.any(applicable) and (results.mse.notnull() == applicable).all(), f"an MSE is NaN:\n{results.mse}"
 
 
 def assert_identical_results(actual, expected):

@@ -26,8 +26,8 @@ def setting_of(model: Model) -> Setting:
 
 
 def base_of(estimator: Estimator, setting: Setting) -> BaseFit:
-    if estimator.base is None and estimator.shrink is None and all(each.takes_rows for each in estimator.functions):
-        return setting.linear  # it gives its own coefficients, so it must not fail where another fit does
+    if estimator.ignores_base_fit:
+        return setting.linear  # so that it does not fail where another fit does
     base = estimator.base or setting.own or (setting.linear if setting.family is None else Likelihood())
     # In the normal family the penalised likelihood is ridge regression itself.
     return Penalised(estimator.k, base) if estimator.is_penalised and setting.family else base

@@ -94,6 +94,8 @@ def find_fit(typed: Any, fits: Mapping[str, BaseFit]) -> str:
 
 def _rule_and_fit(typed: str, definitions: Definitions, fits: Mapping[str, BaseFit]) -> tuple[str, str | None]:
     name = spelling(typed, definitions)
+    if name not in definitions and name.strip().casefold() in map(str.casefold, fits):
+        raise InputError(f'{name!r} is a base fit. Put a rule before it, such as "OLS@{name}" for the fit itself')
     if name in definitions or "@" not in name:
         return name, None
     rule, _, fit = name.rpartition("@")
@@ -104,6 +106,10 @@ def _on_fit(estimator: Estimator, name: str, fit: str | None, fits: Mapping[str,
     """The estimator under this name, on the named base fit or else on its definition's."""
     if fit is None and estimator.fit is None:
         return estimator if name == estimator.name else replace(estimator, name=name)
+    if estimator.ignores_base_fit:
+        raise InputError(
+            f"{name} computes its own coefficients from X and y, so a base fit would have no effect. Leave the fit out"
+        )
     chosen = fit or find_fit(estimator.fit, fits)
     definition = {**estimator.definition, "fit": chosen}
     return replace(estimator, name=f"{name}@{fit}" if fit else name, definition=definition, base=fits[chosen])

@@ -69,8 +69,13 @@ class Estimator:
 
     @property
     def is_robust(self) -> bool:
-        """Whether one wild error leaves its loss bounded, by its base fit or by its definition's word."""
+        """Whether one wild error leaves its loss bounded, by its base fit or because its definition says so."""
         return self.definition.get("robust", False) or (self.base is not None and self.base.is_robust)
+
+    @property
+    def ignores_base_fit(self) -> bool:
+        """Whether it is a function that computes its own coefficients from X and y."""
+        return self.shrink is None and all(function.takes_rows for function in self.functions)
 
     @property
     def oracle(self) -> bool:
@@ -260,6 +265,8 @@ class _Scope(Mapping[str, Node]):
             raise InputError(f"{name} has no single k to stand for. Write out the formula that you mean")
         if found[0].oracle and not self.table.get("oracle"):
             raise InputError(f"{name} is an oracle, so only an oracle may use it. Set oracle = true")
+        if (fit := found[0].fit) and fit.casefold() != self.table.get("fit", "").casefold():
+            raise InputError(f'{name} is computed on the {fit} fit, and a definition has one fit. Set fit = "{fit}"')
         self.referred.append(found[0])
         return found[0].k
 

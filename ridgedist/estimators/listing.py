@@ -41,7 +41,8 @@ def overview() -> str:
 
 def explanation(name: str, markdown: bool = False) -> str:
     """What an estimator is, and a definition to copy."""
-    (estimator,) = catalogue().find(spelling(name, catalogue()))
+    rule = name.partition("@")[0]  # its formula is the same on any base fit
+    (estimator,) = catalogue().find(spelling(rule, catalogue()))
     if markdown:
         return _table([estimator])
     entry = estimator.definition

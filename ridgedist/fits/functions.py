@@ -23,6 +23,7 @@ def by_function(
     batch, n = data.y.shape
     columns = data.x.shape[1] + data.intercept
     coefficients, s2, run = np.full((columns, batch), np.nan), np.full(batch, np.nan), function.load()
+    df = np.broadcast_to(n - columns if least_squares.df is None else least_squares.df, batch)
     for i in range(batch)[wanted]:
         y = data.y[i]
         x = np.hstack([np.ones((n, int(data.intercept))), data.x[i % len(data.x)].T])
@@ -46,7 +47,7 @@ def by_function(
         elif is_robust:
             s2[i] = (np.median(np.abs(residuals)) / _MEDIAN_OF_ABSOLUTE_NORMAL) ** 2
         else:
-            s2[i] = residuals @ residuals / (n - columns)
+            s2[i] = residuals @ residuals / df[i]
     is_defined = np.isfinite(coefficients).all(axis=0) & np.isfinite(s2) & (least_squares.failure == Failure.NONE)
     return replace(
         least_squares,
@@ -54,7 +55,6 @@ def by_function(
         intercept=coefficients[0] if data.intercept else np.zeros(batch),
         s2=s2,
         dispersion=s2,
-        df=None,
         failure=np.where(is_defined, Failure.NONE, Failure.UNDEFINED),
     )
 

@@ -82,10 +82,11 @@ def _theory(manifest: Manifest, cells: Sequence[tuple[Any, ...]]) -> Theory:
         for cell, model in zip(cells, models, strict=True)
     ]
     is_linear = np.array([[model.family == "normal"] for model in models])
-    on_own_fit = np.array([not entry.fit for entry in entries])
+    ignores_fit = np.array([entry.ignores_base_fit for entry in entries])
+    on_own_fit = ~ignores_fit & [not entry.fit for entry in entries]
     is_robust = np.array([entry.robust for entry in entries]) | (on_own_fit & [[model.robust] for model in models])
     # Other base fits add a prior or a restriction, which can keep the least eigenvalue away from 0.
-    uses_x_alone = is_robust | (on_own_fit & [["fit" not in model.settings] for model in models])
+    uses_x_alone = is_robust | ignores_fit | (on_own_fit & [["fit" not in model.settings] for model in models])
     return Theory(
         error_moments=np.where(is_robust, np.inf, moments),
         residual_df=np.where(uses_x_alone, residual_df, np.inf),

@@ -29,6 +29,8 @@ from ridgedist.wording import counted
 log = logging.getLogger("ridgedist")
 
 _LOST = "lost"  # in place of a fingerprint that was in a damaged manifest, and cannot be worked out again
+# The keys of a model that refer to something outside its table.
+_OUTSIDE_SETTINGS = {"path": "its file's numbers", "function": "its function", "fit": "its base fit"}
 
 
 class _Changes(NamedTuple):
@@ -72,7 +74,10 @@ def resume(store: Store, asked: Manifest, overwrite: bool, prune: bool, dry_run:
 
 
 def with_stored_measures(experiment: Experiment, ledger: Ledger) -> Experiment:
-    """The study, with the stored measures that must grow with it. A variance, for one, is blank once its bias lags."""
+    """The study, with the stored measures that must grow with it. 
+    
+    A variance, for one, can be given only while the bias covers as many replications as the MSE.
+    """
     cells = set(product(experiment.models, *experiment.grid.values()))
     lagging = {
         measure
@@ -103,6 +108,12 @@ def _changes(old: Manifest, new: Manifest) -> _Changes:
         for name, entry in new.estimators.items()
         if old.estimators.get(name, entry).fingerprint != entry.fingerprint
     }
+    if old.not_applicable:
+        estimators |= {
+            name: f"in estimator {name}, min_p was {before} and is {entry.min_p}"
+            for name, entry in new.estimators.items()
+            if (before := old.estimators.get(name, entry).min_p) != entry.min_p
+        }
     reasons = [*everything, *models.values(), *estimators.values()]
     rebased = "beats_baseline" in old.measures and (old.baseline != new.baseline or new.baseline in estimators)
     if rebased and old.baseline != new.baseline:
@@ -123,8 +134,8 @@ def _model_change(name: str, old: dict[str, Any], new: dict[str, Any], fingerpri
         return f"in models.{name}, {difference}"
     if fingerprint == _LOST:
         return f"the damage hides whether models.{name} had the same data"
-    if _has_key(new, "path"):
-        return f"in models.{name}, its file's numbers changed"
+    if sources := [words for key, words in _OUTSIDE_SETTINGS.items() if _has_key(new, key)]:
+        return f"in models.{name}, {' or '.join(sources)} changed"
     return f"this release of ridgedist draws the data of models.{name} differently"
 
 

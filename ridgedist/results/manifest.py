@@ -54,6 +54,8 @@ class EstimatorEntry(Struct, frozen=True):
     unbounded_near_singular: bool = field(name="keeps_noise")  # known only of closed forms
     fit: str = ""  # the name of its base fit, unless that is the model's own
     robust: bool = False  # an outlier in y has a bounded effect on it
+    ignores_base_fit: bool = False
+    min_p: int = 1  # it decides in which wide cells the estimator exists
 
     @property
     def oracle(self) -> bool:
@@ -175,6 +177,8 @@ def _estimator_entry(estimator: Estimator, experiment: Experiment) -> EstimatorE
         unbounded_near_singular=is_unbounded_near_singular(estimator.shrink),
         fit=estimator.fit or ("penalised" if estimator.is_penalised else ""),
         robust=estimator.is_robust,
+        ignores_base_fit=estimator.ignores_base_fit,
+        min_p=estimator.min_p,
     )
 
 

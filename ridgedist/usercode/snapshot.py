@@ -6,7 +6,7 @@ import io
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from hashlib import blake2b
 from importlib.util import find_spec
 from pathlib import Path
@@ -113,7 +113,7 @@ class _Walk:
             return (value.__bases__, _members(vars(value))) if isinstance(value, type) else _function(value)
         if isinstance(value, property):
             return value.fget, value.fset
-        if hasattr(value, "__wrapped__") and not self._own(type(value).__module__):
+        if hasattr(value, "__wrapped__") and not isinstance(value, partial) and not self._own(type(value).__module__):
             return [value.__wrapped__]  # cached, compiled, static and class methods
         if hasattr(value, "__objclass__") and hasattr(value, "__get__"):
             return [value.__name__]  # a slot

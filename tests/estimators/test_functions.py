@@ -153,6 +153,7 @@ def notebook(source):
         "rule = lambda s, c=VALUE: c * s.s2",
         "rule = (lambda c: lambda s: c * s.s2)(VALUE)",
         "rule = partial(lambda s, c: c * s.s2, c=VALUE)",
+        "import functools\nf = lambda s, c: c * s.s2\nrule = functools.update_wrapper(partial(f, c=VALUE), f)",
         "table = {'c': np.array([VALUE])}\nrule = lambda s: sum(table['c'][0] * row for row in [s.s2])",
         "import functools\nc = functools.cache(lambda: VALUE)\nrule = lambda s: c() * s.s2",
         "class Rule:\n def __init__(self): self.c = VALUE\n def __call__(self, s): return self.c * s.s2\nrule = Rule()",

@@ -151,6 +151,28 @@ def test_a_function_as_a_base_fit(intercept):
     assert_close(mse.values.ravel()[1::2], mse.values.ravel()[::2], rtol=1e-4)
 
 
+def least_squares(x, y):
+    return np.linalg.lstsq(x, y)[0]
+
+
+def test_a_function_as_a_base_fit_has_the_unbiased_divisor_after_differencing():
+    fits, estimators = {"own": least_squares}, ["HKB", "HKB@own"]
+    study = plain.study(MODELS["partial linear"], replications=7, estimators=estimators, fits=fits, define={})
+    assert_close(*ridgedist.simulate(study).k_mean.values.ravel())
+
+
+def test_a_function_of_the_rows_is_not_made_robust_by_the_models_fit():
+    model = {"p": 3, "errors": "cauchy", "fit": "huber"}
+    study = plain.study(model, replications=2000, estimators=["OLS"], define={"own": least_squares})
+    assert list(np.isinf(ridgedist.simulate(study).mse.squeeze())) == [False, True]
+
+
+def test_a_rule_can_refer_to_one_on_the_same_fit():
+    define = {"first": {"k": "HKB", "fit": "huber"}, "second": {"k": "2 * first", "fit": "huber"}}
+    k = ridgedist.simulate(plain.study({"p": 3}, replications=7, estimators=[], define=define)).k_mean.values.ravel()
+    assert_close(k[1], 2 * k[0])
+
+
 def test_an_error_in_a_base_fit_is_counted_unless_it_comes_from_outside_the_data(caplog):
     def picky(x, y):
         return np.zeros(3) if y[0] < 0 else 1 // 0
@@ -180,6 +202,9 @@ def test_a_scikit_learn_regressor_as_a_rival():
     ("keys", "message"),
     [
         ({"estimators": ["HKB@hubre"]}, "unknown fit 'hubre'. Did you mean 'huber'"),
+        ({"estimators": ["Huber"]}, "'Huber' is a base fit.*OLS@Huber"),
+        ({"estimators": ["own@huber"], "define": {"own": least_squares}}, "own computes its own coefficients"),
+        ({"estimators": [], "define": {"a": {"k": "HKB", "fit": "mm"}, "b": "2 * a"}}, "a is computed on the mm fit"),
         ({"fits": {"f": {"kind": "hampel"}}}, "fits.f: unknown value 'hampel'"),
         ({"fits": {"f": PRIOR | {"covariance": [[1]]}}}, "covariance must be 2 by 2"),
         ({"fits": {"f": PRIOR | {"covariance": [[1, 2], [2, 1]]}}}, "positive definite"),

@@ -220,6 +220,16 @@ def test_a_store_grows_to_the_same_numbers_as_one_run(name, tmp_path):
     assert "Not asked for" not in status(out)
 
 
+@pytest.mark.parametrize("min_ps", [(1, 12), (12, 1)])
+def test_a_changed_min_p_is_not_mixed_with_stored_results(min_ps, tmp_path):
+    first, second = (study({"p": 14}, 9, ["GCV"], 50, define={"own": {"k": 2, "min_p": each}}) for each in min_ps)
+    ridgedist.simulate(first, out=tmp_path / "s.zarr")
+    with pytest.raises(ridgedist.InputError, match="min_p was"):
+        ridgedist.simulate(second, out=tmp_path / "s.zarr")
+    recomputed = ridgedist.simulate(second, out=tmp_path / "s.zarr", overwrite=True)
+    assert_close_results(recomputed, ridgedist.simulate(second), rtol=1e-9)
+
+
 def binary(rng, n, p):
     return rng.integers(0, 2, (n, p))
 

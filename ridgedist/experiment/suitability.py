@@ -10,7 +10,6 @@ from ridgedist.experiment.model_keys import MAX_NARROW_P
 from ridgedist.experiment.models import Resolved
 from ridgedist.fits.kinds import LeastSquares, Mixed
 from ridgedist.measures.builtin import TEST_ERRORS
-from ridgedist.measures.intervals import BY_TEST
 from ridgedist.models.model import Model
 from ridgedist.models.predictors import FromFunction
 
@@ -47,13 +46,6 @@ def check_measures(measures: Collection[str], estimators: Sequence[Estimator], m
             "measures: mse_exact is known only for least squares and its restricted and mixed forms. "
             "mse_nominal gives the papers' approximation"
         )
-    for measure in sorted(set(BY_TEST).intersection(measures)):
-        for name, (model, *_) in models.items():
-            if len(model.difference) > 1:
-                raise InputError(
-                    f"{measure}, in models.{name}: differencing correlates the errors, "
-                    "which a study's standard errors do not allow for. Leave the measure out"
-                )
     if any(measure.name in measures for measure in TEST_ERRORS):
         for name, (model, *_) in models.items():
             with at(f"test_error, in models.{name}"):

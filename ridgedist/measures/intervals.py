@@ -8,9 +8,9 @@ import numpy as np
 
 from ridgedist import inference, spectrum
 from ridgedist.formula.primitives import Op
-from ridgedist.formula.tree import Node, combine, mapped
+from ridgedist.formula.tree import Axis, Node, combine, mapped
 from ridgedist.inference import Test
-from ridgedist.measures.measure import Measure, Subject, rounding_in
+from ridgedist.measures.measure import VARIANCES, Measure, Subject, derived, rounding_in
 from ridgedist.spectrum import LAM, VECTORS
 
 TRUE_ZERO = "true_zero"  # comes with rejection_rate, to tell size from power
@@ -22,7 +22,10 @@ def _half_length(subject: Subject, test: Test) -> Node:
     s2, df = inference.reference(subject.shrink, test, subject.s2_is_known)
     is_free = mapped(Op.LESS, 1e-20, combine(VECTORS * VECTORS, LAM / LAM))  # of any restriction
     critical = mapped(Op.WHERE, is_free, inference.critical_value(df), math.nan)
-    return critical * inference.standard_errors(subject.shrink, s2 + subject.nan_if_failed)
+    s2 += subject.nan_if_failed
+    if subject.is_differenced:
+        return critical * (s2 * derived(VARIANCES, subject.shrink, Axis.PREDICTOR)) ** 0.5
+    return critical * inference.standard_errors(subject.shrink, s2)
 
 
 def _exceeds(value: Node, limit: Node) -> Node:

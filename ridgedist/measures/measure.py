@@ -14,7 +14,7 @@ from ridgedist.formula.tree import Axis, Node, combine, mapped, total
 from ridgedist.moments import COUNT, MEAN, NARROW, standard_error
 
 # What can be `derived`.
-ERRORS, OUTSIDE_LOSS, TEST_ERROR = "errors", "outside_loss", "test_error"
+ERRORS, OUTSIDE_LOSS, TEST_ERROR, VARIANCES = "errors", "outside_loss", "test_error", "variances"
 
 
 def derived(name: str, argument: Node, axis: Axis = Axis.NONE) -> Node:
@@ -35,6 +35,7 @@ class Subject(NamedTuple):
     by_shortcut: bool = True  # if so, lam is that of X'X. If not, see `spectrum.FITTED_VECTORS`
     is_wide: bool = False  # if so, formulas have no eigenvectors
     s2_is_known: bool = False  # as in the logistic family, where it is 1
+    is_differenced: bool = False  # if so, the elements of alpha are correlated
 
     @property
     def shrink(self) -> Node | None:

@@ -15,10 +15,12 @@ from ridgedist.formula.tree import Node
 from ridgedist.kernels.layout import LANES, aligned, keep_freed_memory, padded
 from ridgedist.kernels.machine import Machine
 from ridgedist.kernels.search import add_ratios
+from ridgedist.measures.measure import TEST_ERROR, VARIANCES
 from ridgedist.models.design import Cell, Design
 from ridgedist.models.rows import Drawn, reduced
 from ridgedist.models.streams import PILOT
 from ridgedist.simulation.analysis import Analysis
+from ridgedist.simulation.differenced import coefficient_variances
 from ridgedist.simulation.draws import Draws
 from ridgedist.simulation.groups import Group, plan, wanted_by
 from ridgedist.simulation.inputs import cell_values
@@ -132,12 +134,19 @@ class Block:
             prepared = prepare(group.preparing, evaluate, rows, pooled, add_ratios, wanted)
             known = known | prepared.values
             errors = {name: at for name, at in prepared.errors.items() if has_failed is None or not has_failed[at[0]]}
-        if group.derived:  # which is only ever the test error here
+        if variances := [node for node in group.derived if node.value == VARIANCES]:
+            assert drawn is not None
+            needed = [spectrum.LAM, spectrum.VECTORS, *(node.args[0] for node in variances)]
+            lam, vectors, *shrinks = machine.evaluator(numbers)(needed, known)
+            known = known | dict(
+                zip(variances, coefficient_variances(design, drawn, lam, vectors, shrinks), strict=True)
+            )
+        if test_errors := [node for node in group.derived if node.value == TEST_ERROR]:
             fitted = None if problem is None or group.base.is_linear else problem.fitted(group.base)
-            arguments = machine.evaluator(numbers)([node.args[0] for node in group.derived], known)
+            arguments = machine.evaluator(numbers)([node.args[0] for node in test_errors], known)
             known = known | {
                 node: from_errors(self._draws, cell, part, argument, drawn, fitted)[None]
-                for node, argument in zip(group.derived, arguments, strict=True)
+                for node, argument in zip(test_errors, arguments, strict=True)
             }
         return machine.run(numbers, group.outputs, known)[0][0], errors
 

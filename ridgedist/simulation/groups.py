@@ -15,7 +15,7 @@ from ridgedist.fits.kinds import BaseFit
 from ridgedist.formula.primitives import Op
 from ridgedist.formula.tree import Axis, Node, number, ordered, substituted, total
 from ridgedist.measures.builtin import LOSS
-from ridgedist.measures.measure import TEST_ERROR, Subject
+from ridgedist.measures.measure import TEST_ERROR, VARIANCES, Subject
 from ridgedist.models import new_rows
 from ridgedist.models.design import Design
 from ridgedist.shortcuts.choice import has_shortcut
@@ -70,7 +70,7 @@ class Group:
 
     def needs_rows(self, design: Design) -> bool:
         names = {node.value for node in self.derived}
-        if TEST_ERROR in names and new_rows.needs_data(design, self.base.is_linear):
+        if VARIANCES in names or (TEST_ERROR in names and new_rows.needs_data(design, self.base.is_linear)):
             return True
         if design.is_wide:
             in_spectrum = {TEST_ERROR} if design.has_spiked_rows else set()
@@ -123,9 +123,11 @@ def _plan(analysis: Analysis, design: Design) -> Plan:
         if design.is_wide:
             return Subject(estimator, True, is_wide=True)
         if by_shortcut(base):
-            return Subject(estimator, design.restriction_may_be_violated)
+            return Subject(estimator, design.restriction_may_be_violated, is_differenced=bool(design.order))
         s2_is_known = model.family is not None and model.family.s2 == number(1)
-        return Subject(estimator, base.is_restricted, by_shortcut=False, s2_is_known=s2_is_known)
+        return Subject(
+            estimator, base.is_restricted, by_shortcut=False, s2_is_known=s2_is_known, is_differenced=bool(design.order)
+        )
 
     groups, baseline_loss, baseline = [], {}, []
     if analysis.refers_to_baseline:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import ridgedist
 from ridgedist import inference, report, spectrum
-from ridgedist.distributions import normal_cdf, student_cdf
+from ridgedist.distributions import normal_cdf, student_cdf, student_quantile
 from ridgedist.errors import InputError
 from ridgedist.formula.evaluate import evaluate
 from tests.assertions import assert_below, assert_close, assert_equal
@@ -154,3 +154,24 @@ def test_the_benchmarks_baseline_does_the_same_job():
     ours, theirs = run(experiment), batched.cell(design, level, 4000, measures=experiment.measures)
     for name in [*MEASURES, "absolute_error"]:
         assert_below(abs(ours[name][:4].values - theirs[name][:4]), 4 * np.sqrt(2) * ours[f"{name}_se"][:4])
+
+
+@pytest.mark.parametrize("model", [{}, {"redraw": False}, {"restriction": {"R": [[1, 1, 1]], "r": [1.2]}}])
+def test_after_differencing_each_data_set_has_its_own_errors_and_df(model):
+    rules, count = ["OLS", "HKB", "GCV"] if "restriction" in model else ["OLS", "HKB", "HKB@huber"], 7
+    experiment = study({"smooth": "doppler", "difference": 2} | model, estimators=rules, replications=count)
+    options = {"scale": "none", "intercept": False, "difference": 2, "restriction": model.get("restriction")}
+    fits = [ridgedist.fit(*ridgedist.replay(experiment, i)[:2], rules, **options) for i in range(count)]
+    found = run(experiment)
+    # At an infinite k, `fit` has no p value, and the interval is the one point that the restriction leaves.
+    rejects = [(each.p_value < 0.05) | (np.isinf(each.k) & (each.coef != 0)) for each in fits]
+    assert_close(found.rejection_rate, np.mean(rejects, axis=0), atol=1e-12)
+    lengths = [2 * student_quantile(0.975, each.attrs["df"]) * each.coef_se[:2] for each in fits]
+    assert_close(found.interval_length[:2], np.mean(lengths, axis=0))
+
+
+def test_ols_covers_after_differencing():
+    found = run(
+        study({"difference": 1, "smooth": "0 * u"}, grid={"n": 200, "rho": 0.7, "sigma2": 1}, replications=8000)
+    )
+    assert_below(abs(found.coverage - 0.95), 4 * found.coverage_se)

@@ -1,6 +1,7 @@
 """Each page's examples run, in order, in an empty folder, and its links lead somewhere.
 
 The comment `<!-- file: NAME -->` before a block writes it as that file, and `<!-- not run -->` passes over it.
+A `text` block shows lines of what the examples before it print, with `...` where some are left out.
 """
 
 import os
@@ -22,24 +23,32 @@ def examples(page):
     return [
         (file, language, text)
         for file, passed_over, language, text in blocks
-        if file or (not passed_over and language in ("python", "console"))
+        if file or (not passed_over and language in ("python", "console", "text"))
     ]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    names = {"__name__": "__main__"}
+    names, printed = {"__name__": "__main__"}, ""
     for file, language, text in examples(page):
         if file:
             Path(file).write_text(text)
         elif language == "python":
             exec(compile(text, page.name, "exec"), names)
+            printed += capsys.readouterr().out
+        elif language == "text":
+            assert lines(text) - {"..."} <= lines(printed), f"{text}\nis not in\n{printed}"
         else:
             for line in re.findall(r"^\$ (.*)", text, re.M):
                 done = subprocess.run(["bash", "-c", COMMANDS + line], capture_output=True, text=True, timeout=300)
                 assert done.returncode == 0, f"{line}\n{done.stderr}"
+                printed += done.stdout + done.stderr
+
+
+def lines(text):
+    return {" ".join(line.split()) for line in text.splitlines() if line.strip()}
 
 
 def anchors(page):

@@ -74,8 +74,8 @@ def resume(store: Store, asked: Manifest, overwrite: bool, prune: bool, dry_run:
 
 
 def with_stored_measures(experiment: Experiment, ledger: Ledger) -> Experiment:
-    """The study, with the stored measures that must grow with it. 
-    
+    """The study, with the stored measures that must grow with it.
+
     A variance, for one, can be given only while the bias covers as many replications as the MSE.
     """
     cells = set(product(experiment.models, *experiment.grid.values()))

@@ -5,7 +5,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -58,6 +58,8 @@ def name_of(given: Any) -> str:
 
 
 def _required(function: Any) -> tuple[str, ...] | None:
+    if isinstance(function, partial):  # after update_wrapper, its signature would ignore what it has bound
+        function = partial(function.func, *function.args, **function.keywords)
     try:
         signature = inspect.signature(function)
         names = tuple(

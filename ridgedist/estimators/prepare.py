@@ -10,7 +10,7 @@ from ridgedist.estimators.calls import Error, call
 from ridgedist.estimators.definition import Estimator, own_nodes
 from ridgedist.estimators.em import em_steps
 from ridgedist.estimators.functions import Function
-from ridgedist.estimators.press import Ratios, add_ratios, press
+from ridgedist.estimators.press import AddPress, add_press, press
 from ridgedist.estimators.search import minimise, minimise_without_residuals
 from ridgedist.formula.evaluate import Evaluator
 from ridgedist.formula.parse import FUNCTIONS
@@ -35,7 +35,7 @@ def prepare(
     evaluate: Evaluator,
     rows: Rows | None = None,
     pooled: dict[Node, np.ndarray] | None = None,
-    ratios: Ratios = add_ratios,
+    add: AddPress = add_press,
     wanted: slice = slice(None),
     called: Mapping[Function, tuple[np.ndarray, Error | None]] | None = None,
 ) -> Prepared:
@@ -54,7 +54,7 @@ def prepare(
             assert pooled is not None
             prepared.values[node] = pooled[node]
         else:
-            prepared.values[node] = _search(node, evaluate, rows, prepared.values, ratios)
+            prepared.values[node] = _search(node, evaluate, rows, prepared.values, add)
     for estimator in estimators:
         if met := [error for function in estimator.functions if (error := errors[function])]:
             prepared.errors[estimator.name] = min(met)
@@ -86,7 +86,7 @@ def _start(search: Node, evaluate: Evaluator) -> np.ndarray | float | None:
 
 
 def _search(
-    search: Node, evaluate: Evaluator, rows: Rows | None, known: Mapping[Node, np.ndarray], ratios: Ratios
+    search: Node, evaluate: Evaluator, rows: Rows | None, known: Mapping[Node, np.ndarray], add: AddPress
 ) -> np.ndarray:
     criterion, start = search.args[0], _start(search, evaluate)
     needed = own_nodes(criterion)
@@ -95,7 +95,7 @@ def _search(
     if PRESS in needed:
         assert rows is not None
         lam, alpha, intercept = evaluate([LAM, ALPHA, INTERCEPT], {})
-        leave_one_out = press(rows, np.broadcast_to(lam, alpha.shape), alpha.copy(), bool(intercept.flat[0]), ratios)
+        leave_one_out = press(rows, np.broadcast_to(lam, alpha.shape), alpha.copy(), bool(intercept.flat[0]), add)
 
     def values(k: np.ndarray) -> np.ndarray:
         swept = {K: k[:, None]}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,16 @@ from ridgedist.spectrum import Rows
 _PIECE = 50_000  # numbers of X that are worked on at once, so that they stay in cache
 _KEPT = 2**23  # an X up to this size is rotated once; a larger one anew in each pass, to save memory
 
-Piece = tuple[slice, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-Ratios = Callable[..., None]  # `add_ratios`, or the kernel that does its work in a simulation
+AddPress = Callable[..., None]  # `add_press`, or the kernel that does its work in a simulation
+
+
+class RotatedRows(NamedTuple):
+    """Some rows of some data sets. With a fixed X, all but the residuals have one set, which serves them all."""
+
+    z: np.ndarray  # (set, p, row): the rows in the eigenbasis
+    residuals: np.ndarray  # (set, row), of least squares
+    squares: np.ndarray  # of z
+    gaps: np.ndarray  # (set, row): 1 less the leverage under least squares
 
 
 @dataclass(frozen=True)
@@ -23,33 +32,32 @@ class WeightedRows(Rows):
     shares: np.ndarray  # (batch, n): each row's weight over their sum, which is its leverage on an intercept
 
 
-def add_ratios(
-    w: np.ndarray, a: np.ndarray, b: np.ndarray, v: np.ndarray, c: np.ndarray, d: np.ndarray, out: np.ndarray
-) -> None:
-    """Add to `out` (set, point) the sum over rows of ((w'a + b) / (v'c + d))^2.
-
-    w and v are (point, p, set), a and c (set, p, row), b and d (set, row). One a, c and d may serve all sets.
-    """
-    ratios = (w.transpose(2, 0, 1).copy() @ a + b[:, None]) / (v.transpose(2, 0, 1).copy() @ c + d[:, None])
-    out += np.vecdot(ratios, ratios)
+def _sum_of_squared_errors(w: np.ndarray, v: np.ndarray, rows: RotatedRows) -> np.ndarray:
+    """(set, point): the sum over rows of ((e + w'z) / (1 - h + v'z^2))^2, for w and v (set, point, p)."""
+    errors = (w @ rows.z + rows.residuals[:, None]) / (v @ rows.squares + rows.gaps[:, None])
+    return np.vecdot(errors, errors)
 
 
-def press(rows: Rows, lam: np.ndarray, alpha: np.ndarray, intercept: bool, add: Ratios) -> Criterion:
-    """PRESS as a function of k. `lam` and `alpha` are (p, batch).
+def add_press(k: np.ndarray, lam: np.ndarray, alpha: np.ndarray, rows: RotatedRows, out: np.ndarray) -> None:
+    """Add these rows' part of PRESS to `out`, which is (set, point) as k is. `lam` and `alpha` are (set, p).
 
     Left out, a row has the error (e + z'(g alpha)) / (1 - h + z^2'(g / lam)), where g = k / (lam + k),
     z is the row in the eigenbasis, and e and h are its residual and leverage under least squares.
     """
-    inverse = 1 / lam
-    kept = list(_pieces(rows, inverse, alpha, intercept)) if rows.x.size <= _KEPT else None
+    g = k[..., None] / (lam[:, None] + k[..., None])
+    out += _sum_of_squared_errors(g * alpha[:, None], g / lam[:, None], rows)
+
+
+def press(rows: Rows, lam: np.ndarray, alpha: np.ndarray, intercept: bool, add: AddPress) -> Criterion:
+    """PRESS as a function of k. `lam` and `alpha` are (p, batch)."""
+    lam, alpha = lam.T.copy(), alpha.T.copy()
+    kept = list(_pieces(rows, lam, alpha, intercept)) if rows.x.size <= _KEPT else None
 
     def criterion(k: np.ndarray) -> np.ndarray:
-        total = np.zeros(k.shape[::-1])
-        for sets, z, residuals, squares, gaps in kept or _pieces(rows, inverse, alpha, intercept):
-            g = np.add(lam[:, sets], k[:, None, sets], order="C")
-            np.divide(k[:, None, sets], g, out=g)
-            w = np.multiply(g, alpha[:, sets], order="C")
-            add(w, z, residuals, np.multiply(g, inverse[:, sets], out=g), squares, gaps, total[sets])
+        k = k.T.copy()
+        total = np.zeros(k.shape)
+        for sets, rotated in kept or _pieces(rows, lam, alpha, intercept):
+            add(k[sets], lam[sets], alpha[sets], rotated, total[sets])
         return np.ascontiguousarray(total.T)
 
     return criterion
@@ -63,23 +71,23 @@ def press_of_estimates(
     It is NaN for an estimate that does not exist without some row. `lam` and `alpha` are (p,).
     Where least squares fits every row exactly, its own is the limit of ridge regression's as k goes to 0.
     """
-    total = np.zeros((1, len(shrink)))
-    w, v = (alpha - estimates)[..., None], ((1 - shrink) / lam)[..., None]
+    total = np.zeros(len(shrink))
+    w, v = alpha - estimates, (1 - shrink) / lam
     if _fits_exactly(rows, intercept):
         is_unshrunk = (shrink == 1).all(axis=1)
-        w[is_unshrunk], v[is_unshrunk] = (alpha / lam)[:, None], (lam**-2.0)[:, None]
+        w[is_unshrunk], v[is_unshrunk] = alpha / lam, lam**-2.0
     with np.errstate(all="ignore"):
-        for _, z, residuals, squares, gaps in _pieces(rows, 1 / lam[:, None], alpha[:, None], intercept):
-            add_ratios(w, z, residuals, v, squares, gaps, total)
-    return np.where(np.isfinite(total[0]), total[0], np.nan)
+        for _, rotated in _pieces(rows, lam[None], alpha[None], intercept):
+            total += _sum_of_squared_errors(w[None], v[None], rotated)[0]
+    return np.where(np.isfinite(total), total, np.nan)
 
 
 def _fits_exactly(rows: Rows, intercept: bool) -> bool:
     return rows.axes.shape[2] + intercept >= rows.x.shape[1]
 
 
-def _pieces(rows: Rows, inverse: np.ndarray, alpha: np.ndarray, intercept: bool) -> Iterator[Piece]:
-    """Some data sets, and for some of their rows z, e, z^2 and 1 - h. Rows of zeros fill the last tile."""
+def _pieces(rows: Rows, lam: np.ndarray, alpha: np.ndarray, intercept: bool) -> Iterator[tuple[slice, RotatedRows]]:
+    """Some data sets at a time, with some of their rows. Rows of zeros fill the last tile."""
     batch, n, p = rows.x.shape
     is_fixed = not rows.x.strides[0] and not rows.axes.strides[0]
     length = min(n, padded(min(_PIECE // p + 1, 1024)))
@@ -90,20 +98,20 @@ def _pieces(rows: Rows, inverse: np.ndarray, alpha: np.ndarray, intercept: bool)
         axes = np.ascontiguousarray(rows.axes[own].mT)
         for start in range(0, n, length):
             x, y = rows.x[own, start : start + length], rows.y[sets, start : start + length]
-            z, squares = aligned(2, len(x), len(alpha), padded(x.shape[1]))
-            columns = squares if len(alpha) == p else aligned(len(x), p, z.shape[2])
+            z, squares = aligned(2, len(x), lam.shape[1], padded(x.shape[1]))
+            columns = squares if lam.shape[1] == p else aligned(len(x), p, z.shape[2])
             columns[..., : x.shape[1]], columns[..., x.shape[1] :] = x.mT, 0
             np.square(np.matmul(axes, columns, out=z), out=squares)
-            residuals = (-alpha[:, sets].T.copy()[:, None] @ z)[:, 0]
+            residuals = (-alpha[sets, None] @ z)[:, 0]
             residuals[:, : y.shape[1]] += y
             level: float | np.ndarray = intercept / n
             if intercept and isinstance(rows, WeightedRows):
                 level = np.pad(rows.shares[own, start : start + length], [(0, 0), (0, z.shape[2] - x.shape[1])])
-            gaps = 1 - level - (inverse[:, own].T.copy()[:, None] @ squares)[:, 0]
+            gaps = 1 - level - ((1 / lam[own, None]) @ squares)[:, 0]
             # At a leverage of 1 both are 0, and their rounding errors would decide the ratio at small k.
             alone = gaps < 1e-10
             if _fits_exactly(rows, intercept):
                 alone[:, : x.shape[1]] = True
             if alone.any():
                 residuals, gaps = np.where(alone, 0, residuals), np.where(alone, 0, gaps)
-            yield sets, z, residuals, squares, gaps
+            yield sets, RotatedRows(z, residuals, squares, gaps)

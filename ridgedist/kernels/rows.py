@@ -1,12 +1,12 @@
 """Draw real rows and reduce them to cross products as they come, in memory that does not grow with n."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import float64, int64, typeof
 
 from ridgedist.kernels.jit import inlined, kernel, step
-from ridgedist.kernels.lanes import splat, tile
+from ridgedist.kernels.lanes import entries, splat, tile
 from ridgedist.kernels.laws import Law
 from ridgedist.kernels.layout import LANES
 from ridgedist.kernels.variates import BITS, fill_gamma, fill_normal, fill_uniform
@@ -14,6 +14,31 @@ from ridgedist.kernels.variates import BITS, fill_gamma, fill_normal, fill_unifo
 STRETCH = 16  # rows drawn between two updates of the cross products
 _LAST_ERROR, _OUTLIERS, _X_OUTLIERS, _UNIFORM = range(4)
 STATE = 4
+_COPIED_AT_ONCE = 64  # entries of a tile, which stay in the L1 cache while each lane is read
+
+
+class Recipe(NamedTuple):
+    """How n rows of [Z | e] are drawn and differenced, where Z has q columns and the differences have order m."""
+
+    law: Law
+    n: int
+    means: np.ndarray  # (q) of Z
+    error_sds: np.ndarray  # (n, or none)
+    weights: np.ndarray  # (m + 1) of the differences
+    given: np.ndarray  # (n - m, g): columns that are the same in every replication
+
+
+class Products(NamedTuple):
+    """Cross products of the differenced rows. Of those that are square, only the lower triangle counts."""
+
+    own: np.ndarray  # (q + 1, q + 1, batch)
+    with_given: np.ndarray  # (q + 1, g, batch)
+    carried_back: np.ndarray  # (q, q, batch), of D'DZ; or none
+    kept: np.ndarray  # (count, n, q + 1): the undifferenced rows of some replications
+
+    def centred(self, n: int) -> np.ndarray:
+        """The products after centring, where the one given column is of ones."""
+        return self.own - self.with_given * self.with_given.swapaxes(0, 1) / n
 
 
 @step
@@ -94,47 +119,40 @@ def _add_products(rows: Any, begin: int, end: int, columns: int, out: Any) -> No
 @step
 def _copy_out(rows: np.ndarray, begin: int, end: int, lanes: range, out: np.ndarray, top: int) -> None:
     """From rows (row, column, LANES) to out (replication, row, column), starting at its row `top`."""
-    for i in range(end - begin):
+    columns = out.shape[2]
+    count = (end - begin) * columns
+    for first in range(0, count, _COPIED_AT_ONCE):
         for place, lane in enumerate(lanes):
-            for j in range(out.shape[2]):
-                out[place, top + i, j] = rows[begin + i, j, lane]
+            source = entries(rows, begin * columns * LANES + lane)
+            target = entries(out[place, top], 0)
+            for i in range(first, min(first + _COPIED_AT_ONCE, count)):
+                target[i] = source[0, i]
 
 
-_VECTOR, _MATRIX, _STACK, _STACKS = float64[::1], float64[:, ::1], float64[:, :, ::1], float64[:, :, :, ::1]
+_VECTOR, _MATRIX, _STACK = (np.empty((1,) * axes) for axes in (1, 2, 3))
+_RECIPE = typeof(Recipe(Law(), 0, _VECTOR, _VECTOR, _VECTOR, _MATRIX))
+_PRODUCTS = typeof(Products(_STACK, _STACK, _STACK, _STACK))
 
 
-@kernel(
-    *(BITS, typeof(Law()), int64, _VECTOR, _VECTOR, _VECTOR, _MATRIX, _STACK, _STACK, _STACK),
-    *(int64, _STACK, int64, _STACKS, _STACKS, _MATRIX),
-)
+@kernel(BITS, _RECIPE, _PRODUCTS, int64, int64, *[float64[:, :, :, ::1]] * 2, float64[:, ::1])
 def cross_products(
     bits: np.ndarray,
-    law: Law,
-    n: int,
-    means: np.ndarray,
-    error_sds: np.ndarray,
-    weights: np.ndarray,
-    given: np.ndarray,
-    products: np.ndarray,
-    with_given: np.ndarray,
-    carried_back: np.ndarray,
+    recipe: Recipe,
+    out: Products,
     first_kept: int,
-    kept: np.ndarray,
     first_row: int,
     row_buffer: np.ndarray,
     scratch: np.ndarray,
     state: np.ndarray,
 ) -> None:
-    """Draw n rows of [Z | e], difference them with `weights`, and add up their cross products.
-
-    means (q) of Z; error_sds (n, or none); given (n - m, g) columns that are the same in every replication.
-    Added to, in the lower triangle where square: products (q + 1, q + 1, batch); with_given (q + 1, g, batch);
-    carried_back (q, q, batch, or none), the cross products of D'DZ. kept (count, n, q + 1) gets the undifferenced
-    rows of the replications from `first_kept` on. Scratch: (3, m + STRETCH, q + 1, LANES); state (STATE, LANES).
+    """Draw the rows, add their cross products to `out`, and keep those of the replications from `first_kept` on.
 
     If row_buffer (1 or 2, LANES, rows, q + 1) is not empty, one tile's rows from `first_row` on go there, in place of
-    being added to products and carried_back. The next call goes on from the same scratch.
+    being added to `own` and `carried_back`. The next call goes on from the same scratch.
+    Scratch: (3, m + STRETCH, q + 1, LANES); state (STATE, LANES).
     """
+    law, n, means, error_sds, weights, given = recipe
+    own, with_given, carried_back, kept = out
     q, order = len(means), len(weights) - 1
     drawn, filtered = scratch[0], scratch[min(order, 1)]
     raw, rows, back, memory = tile(drawn, 0), tile(filtered, 0), tile(scratch[2], 0), tile(state, 0)
@@ -162,7 +180,7 @@ def cross_products(
             if len(row_buffer):
                 _copy_out(filtered, order, order + reach, range(LANES), row_buffer[0], top - first_row)
             else:
-                _add_products(rows, order + begin, order + end, q + 1, tile(products, start))
+                _add_products(rows, order + begin, order + end, q + 1, tile(own, start))
             for j in range(q + 1):
                 for k in range(given.shape[1]):
                     value = against[j, k]

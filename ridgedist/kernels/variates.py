@@ -93,12 +93,19 @@ def _normal(state: State) -> tuple[float, State]:
 
 
 @inlined
+def _exponential_point(state: State) -> tuple[float, bool, int, State]:
+    """A point of the exponential's ziggurat, whether it is in its layer's core, and that layer."""
+    word, state = next_word(state)
+    layer: Any = np.int64(word >> uint64(3)) & 255
+    size = np.int64(word >> uint64(11))
+    return size * _EXP_WIDTHS[layer], size < _EXP_CORES[layer], layer, state
+
+
+@inlined
 def _exponential(state: State) -> tuple[float, State]:
     while True:
-        word, state = next_word(state)
-        layer, size = np.int64(word >> uint64(3)) & 255, np.int64(word >> uint64(11))
-        x = size * _EXP_WIDTHS[layer]
-        if size < _EXP_CORES[layer]:
+        x, is_in_core, layer, state = _exponential_point(state)
+        if is_in_core:
             return x, state
         u, state = next_uniform(state)
         if not layer:
@@ -194,6 +201,11 @@ def fill_gamma(bits: np.ndarray, shape: float, out: np.ndarray) -> None:
             u, after = next_uniform(after)
             out[i] = scale * (1 + slope * x) ** 3
             if not (is_in_core & _is_squeezed(slope * x, u, scale)):
+                break
+            i, state = i + uint64(1), after
+        while i < count and shape == 1:
+            out[i], is_in_core, _, after = _exponential_point(state)
+            if not is_in_core:
                 break
             i, state = i + uint64(1), after
         if i < count:

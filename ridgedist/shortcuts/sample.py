@@ -6,9 +6,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ridgedist import transforms
+from ridgedist.kernels.rows import Products
 from ridgedist.kernels.variates import normals
 from ridgedist.models.design import Design
-from ridgedist.models.products import Products, draw_rows
+from ridgedist.models.products import draw_rows
 from ridgedist.models.rows import draw_errors
 from ridgedist.models.streams import Stream
 

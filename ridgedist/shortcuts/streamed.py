@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 
 from ridgedist.kernels.eigen import cholesky
-from ridgedist.kernels.layout import padded
+from ridgedist.kernels.layout import aligned, padded
+from ridgedist.kernels.rows import Products
 from ridgedist.models.design import Design
-from ridgedist.models.products import Products, draw_rows
+from ridgedist.models.products import draw_rows
 from ridgedist.models.rows import outlier_inflation, reduced, scaled
 from ridgedist.models.streams import Stream
 from ridgedist.shortcuts.redrawn import Factors, Redrawn
 from ridgedist.shortcuts.sample import Noise, Rows, Sample, Wanted, noise_along, rows_to_keep, side_normals
+
+_COLUMNS_AT_ONCE = 16
 
 
 class Streamed(Redrawn):
@@ -75,5 +78,11 @@ class Streamed(Redrawn):
 
 
 def _mixed(mix: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """The factors of the mixed columns' cross products. `products` is overwritten."""
     cholesky(products)
-    return (mix @ products.reshape(len(mix), -1)).reshape(products.shape)
+    size, mixed = len(mix), aligned(*products.shape, value=0)
+    for first in range(0, size, _COLUMNS_AT_ONCE):  # both are lower triangular, so most terms are 0
+        columns = np.s_[first:, first : first + _COLUMNS_AT_ONCE]
+        source, target = (each[columns].reshape(size - first, -1) for each in (products, mixed))
+        np.matmul(mix[first:, first:], source, out=target)
+    return mixed

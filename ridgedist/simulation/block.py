@@ -14,7 +14,7 @@ from ridgedist.fits.kinds import BaseFit, Problem
 from ridgedist.formula.tree import Node
 from ridgedist.kernels.layout import LANES, aligned, keep_freed_memory, padded
 from ridgedist.kernels.machine import Machine
-from ridgedist.kernels.search import add_ratios
+from ridgedist.kernels.search import add_press
 from ridgedist.measures.measure import TEST_ERROR, VARIANCES
 from ridgedist.models.design import Cell, Design
 from ridgedist.models.rows import Drawn, reduced
@@ -131,7 +131,7 @@ class Block:
             if group.rules_need_rows and drawn is not None:
                 rows = _reduced_rows(design, group.base, drawn, *evaluate([spectrum.VECTORS, spectrum.ORIGIN], {}))
             pooled = _pooled(design, cell, group.base, group.by_shortcut, group.pooling) if group.pooling else {}
-            prepared = prepare(group.preparing, evaluate, rows, pooled, add_ratios, wanted)
+            prepared = prepare(group.preparing, evaluate, rows, pooled, add_press, wanted)
             known = known | prepared.values
             errors = {name: at for name, at in prepared.errors.items() if has_failed is None or not has_failed[at[0]]}
         if variances := [node for node in group.derived if node.value == VARIANCES]:

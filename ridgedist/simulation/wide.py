@@ -12,7 +12,7 @@ from ridgedist.estimators.functions import Function
 from ridgedist.estimators.prepare import Prepared, prepare
 from ridgedist.formula.evaluate import Evaluator, Values
 from ridgedist.formula.tree import Axis, Node, ordered
-from ridgedist.kernels.search import add_ratios
+from ridgedist.kernels.search import add_press
 from ridgedist.measures.measure import ERRORS, OUTSIDE_LOSS
 from ridgedist.models import new_rows
 from ridgedist.models.design import Cell
@@ -54,7 +54,7 @@ class WideSpectra:
         called = {function: self._call(function, wanted) for function in on_rows}
         rows = self._rotated_rows() if any("press" in each.inputs for each in estimators) else None
         evaluate: Evaluator = self
-        return prepare(estimators, evaluate, rows, pooled, add_ratios, wanted, called)
+        return prepare(estimators, evaluate, rows, pooled, add_press, wanted, called)
 
     def derive(self, node: Node, known: Values) -> np.ndarray:
         """The value of one of `measure.derived`'s nodes."""

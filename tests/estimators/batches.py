@@ -7,7 +7,7 @@ import numpy as np
 from ridgedist import spectrum
 from ridgedist.estimators.catalogue import select
 from ridgedist.estimators.prepare import pool, prepare
-from ridgedist.estimators.press import add_ratios
+from ridgedist.estimators.press import add_press
 from ridgedist.formula.evaluate import evaluator
 
 
@@ -48,7 +48,7 @@ def reduce(x, y, intercept=False, df=None, beta=None, sigma2=1.0):
     return values, spectrum.Rows(x, y, axes)
 
 
-def apply(estimators, values, rows=None, ratios=add_ratios):
+def apply(estimators, values, rows=None, ratios=add_press):
     evaluate = evaluator(values)
     prepared = prepare(estimators, evaluate, rows, pool(estimators, evaluate), ratios)
     results = {}

@@ -10,7 +10,7 @@ import ridgedist
 from ridgedist import spectrum
 from ridgedist.estimators.catalogue import catalogue, select
 from ridgedist.estimators.prepare import prepare
-from ridgedist.estimators.press import add_ratios
+from ridgedist.estimators.press import add_press
 from ridgedist.estimators.search import minimise
 from ridgedist.formula.evaluate import evaluate, evaluator
 from ridgedist.kernels import search as kernels
@@ -68,7 +68,7 @@ def test_two_valleys_close_together_are_told_apart():
         check_against_a_dense_grid("ISRM", values)
 
 
-@pytest.mark.parametrize("ratios", [add_ratios, kernels.add_ratios], ids=["NumPy", "kernel"])
+@pytest.mark.parametrize("ratios", [add_press, kernels.add_press], ids=["NumPy", "kernel"])
 @pytest.mark.parametrize("intercept", [False, True])
 def test_loocv_finds_the_minimum_of_a_dense_grid(intercept, ratios):
     x, y, _ = regressions(1, 1000, 10, 4, sigma=2)
@@ -155,13 +155,13 @@ def test_no_bit_depends_on_the_other_replications_or_estimators():
     values, rows = reduce(x, y, True, beta=beta)
     values[ALPHA][:, 7] = values[LAM][:, 8] = np.nan
     estimators = select([*OVER_THE_SPECTRUM, "LOOCV"], {}, 9)
-    together = apply(estimators, values, rows, kernels.add_ratios)
+    together = apply(estimators, values, rows, kernels.add_press)
     assert np.isnan(together["GCV"].k).nonzero()[0].tolist() == [7, 8]
     for part in ([1], [3], [20, 2, 5], range(20, 40)):
         some = {node: value[:, part] if value.shape[1] > 1 else value for node, value in values.items()}
         for estimator in estimators:
             their_rows = spectrum.Rows(rows.x[part], rows.y[part], rows.axes[part])
-            alone = apply([estimator], some, their_rows, kernels.add_ratios)
+            alone = apply([estimator], some, their_rows, kernels.add_press)
             np.testing.assert_array_equal(alone[estimator.name].k, together[estimator.name].k[part])
 
 
@@ -181,8 +181,8 @@ def test_a_fixed_x_may_have_one_column_of_eigenvalues():
     values, rows = reduce(x[:1].repeat(6, axis=0), y)
     estimators = select(["GCV", "ISRM", "LOOCV"], {"f": lambda s: s.lam[0] * s.s2}, 3)
     shared = spectrum.Rows(np.broadcast_to(x[0], x.shape), y, np.broadcast_to(rows.axes[0], rows.axes.shape))
-    narrow = apply(estimators, values | {LAM: values[LAM][:, :1]}, shared, kernels.add_ratios)
-    for name, result in apply(estimators, values, rows, kernels.add_ratios).items():
+    narrow = apply(estimators, values | {LAM: values[LAM][:, :1]}, shared, kernels.add_press)
+    for name, result in apply(estimators, values, rows, kernels.add_press).items():
         np.testing.assert_array_equal(narrow[name].k, result.k)
 
 
@@ -213,7 +213,7 @@ def test_the_best_fixed_k_minimises_the_mean_risk():
 def test_loocv_agrees_with_scikit_learn(n, p, intercept):
     x, y, _ = regressions(8, 1, n, p)
     found = run("LOOCV", {}, x, y, intercept=intercept)["LOOCV"]
-    compiled = apply(select("LOOCV", {}, p), *reduce(x, y, intercept), kernels.add_ratios)["LOOCV"]
+    compiled = apply(select("LOOCV", {}, p), *reduce(x, y, intercept), kernels.add_press)["LOOCV"]
     assert compiled.k == pytest.approx(found.k, rel=1e-6)
     k = min(found.k[0], 1e12)  # theirs must be finite
     others = np.r_[np.geomspace(1e-4, 1e4, 50), [k * 0.999, k * 1.001] if k < 1e12 else [], k]

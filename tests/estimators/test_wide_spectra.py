@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 from ridgedist.errors import InputError
 from ridgedist.estimators.applicability import why_not_applicable
 from ridgedist.estimators.catalogue import catalogue, entries, select
-from ridgedist.estimators.press import add_ratios, press, press_of_estimates
+from ridgedist.estimators.press import add_press, press, press_of_estimates
 from ridgedist.spectrum import ALPHA, LAM
 from tests.assertions import assert_close
 from tests.estimators import reference
@@ -84,7 +84,7 @@ def test_the_leave_one_out_error_of_the_minimum_norm_fit():
     assert_close(
         press_of_estimates(rows, lam[:, 0], alpha[:, 0], False, np.ones((1, 12)), alpha.T), np.vdot(errors, errors)
     )
-    assert_close(press(rows, lam, alpha, False, add_ratios)(np.full((1, 1), 1e-20)), np.vdot(errors, errors))
+    assert_close(press(rows, lam, alpha, False, add_press)(np.full((1, 1), 1e-20)), np.vdot(errors, errors))
 
 
 def test_em_ends_where_the_iteration_does_though_k_of_1_lies_in_another_valley():

@@ -8,6 +8,7 @@ from ridgedist.kernels.layout import LANES, aligned, padded
 
 # X'X squares the condition number. Past this, min(lam) would keep under seven digits, so the SVD takes over.
 WORST_CONDITION = 1e9
+_LARGEST_IN_TILES = 450  # with a larger p, a tile leaves the cache and LAPACK is faster
 
 
 def spectra(factors: np.ndarray, p: int, responses: int, *vectors: np.ndarray) -> np.ndarray:
@@ -16,23 +17,11 @@ def spectra(factors: np.ndarray, p: int, responses: int, *vectors: np.ndarray) -
     Each of `vectors` is (count, p, batch or 1). The result is (1 + responses + counts, p, batch).
     """
     batch = factors.shape[-1]
-    width = batch if any(group.shape[-1] > 1 for group in vectors) else LANES
-    carried = np.empty((sum(map(len, vectors)), p, width))
-    row = 0
-    for group in vectors:
-        carried[row : row + len(group)] = group
-        row += len(group)
-    columns = 1 + responses + len(carried)
-    out, scratch = aligned(columns, p, batch), aligned(p * (p + columns + 2), LANES)
-    decompose(
-        factors,
-        responses,
-        carried,
-        out,
-        scratch[: p * p].reshape(p, p, LANES),
-        scratch[p * p : -2 * p].reshape(p, columns, LANES),
-        scratch[-2 * p :],
-    )
+    out = aligned(1 + responses + sum(map(len, vectors)), p, batch)
+    if p <= _LARGEST_IN_TILES:
+        _in_tiles(factors, responses, vectors, out)
+    else:
+        _one_by_one(factors, responses, vectors, out)
 
     is_sound = out[0, -1] * WORST_CONDITION > out[0, 0]
     if not is_sound.all():
@@ -41,9 +30,37 @@ def spectra(factors: np.ndarray, p: int, responses: int, *vectors: np.ndarray) -
         doubtful = np.flatnonzero(~is_sound & is_finite)
         rows = factors[: p + responses, :p, doubtful].T
         u, lam, axes = spectrum.decompose(rows[..., :p])
-        rotated = axes.mT @ carried[..., doubtful % width].T
-        out[..., doubtful] = np.concatenate([lam[..., None], u.mT @ rows[..., p:], rotated], axis=-1).T
+        rotated = [axes.mT @ group[..., doubtful % group.shape[-1]].T for group in vectors]
+        out[..., doubtful] = np.concatenate([lam[..., None], u.mT @ rows[..., p:], *rotated], axis=-1).T
     return out
+
+
+def _in_tiles(factors: np.ndarray, responses: int, vectors: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    columns, p, batch = out.shape
+    carried = np.empty((columns - 1 - responses, p, batch if any(each.shape[-1] > 1 for each in vectors) else LANES))
+    row = 0
+    for group in vectors:
+        carried[row : row + len(group)] = group
+        row += len(group)
+    scratch = aligned(p * (p + columns + 2), LANES)
+    matrix, work = scratch[: p * p].reshape(p, p, LANES), scratch[p * p : -2 * p].reshape(p, columns, LANES)
+    decompose(factors, responses, carried, out, matrix, work, scratch[-2 * p :])
+
+
+def _one_by_one(factors: np.ndarray, responses: int, vectors: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    _, p, batch = out.shape
+    for i in range(batch):
+        rows = np.ascontiguousarray(factors[: p + responses, :p, i])
+        if not np.isfinite(rows).all():
+            out[..., i] = np.nan
+            continue
+        factor = rows[:p]
+        lam, axes = (each[..., ::-1] for each in np.linalg.eigh(factor @ factor.T))
+        axes = axes * np.copysign(1.0, axes[-1])
+        with np.errstate(all="ignore"):  # the caller mends what is singular
+            along = rows[p:] @ factor.T @ axes / np.sqrt(lam)
+        rotated = [np.ascontiguousarray(group[..., i % group.shape[-1]]) @ axes for group in vectors]
+        out[..., i] = np.vstack([lam, along, *rotated])
 
 
 def spectra_of_rows(x: np.ndarray, *vectors: np.ndarray) -> np.ndarray:

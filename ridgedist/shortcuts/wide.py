@@ -11,13 +11,11 @@ import numpy as np
 
 from ridgedist import transforms
 from ridgedist.kernels.layout import pieces
-from ridgedist.kernels.spectra import WORST_CONDITION, spectra
+from ridgedist.kernels.spectra import spectra
 from ridgedist.models import truth
 from ridgedist.models.design import Design
 from ridgedist.models.rows import reduced
 from ridgedist.shortcuts.sample import Noise, Response, Rows, Sample, Wanted, noise_along
-
-_MOST_ROWS_IN_TILES = 500  # with more, a tile leaves the cache and LAPACK is faster
 
 
 class Wide:
@@ -82,7 +80,8 @@ class Wide:
         carried = [columns, *(response[None] for response in responses.values())]
         if with_left:
             carried.append(np.eye(size)[..., None])
-        lam, rotated = _decomposed(factors, carried)
+        out = spectra(factors, size, 0, *carried)
+        lam, rotated = out[0], out[1:]
         last, beta = weights
         rotated *= np.copysign(1.0, (rotated[:count] * np.asarray(last)[:, None]).sum(axis=0))
         with np.errstate(all="ignore"):
@@ -118,28 +117,6 @@ def coefficients(design: Design, x: np.ndarray, left: np.ndarray, lam: np.ndarra
     if design.order:
         weights = transforms.difference_transposed(weights, design.model.difference)
     return (np.ascontiguousarray(weights.T)[:, None] @ x)[:, 0].T
-
-
-def _decomposed(factors: np.ndarray, carried: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The eigenvalues (size, batch), and the vectors of all the groups (any, size, batch or 1) in the eigenbasis."""
-    size, _, batch = factors.shape
-    if size <= _MOST_ROWS_IN_TILES:
-        out = spectra(factors, size, 0, *carried)
-        return out[0], out[1:]
-    lam, rotated = np.full((size, batch), np.nan), np.full((sum(map(len, carried)), size, batch), np.nan)
-    for i in range(batch):
-        factor = np.ascontiguousarray(factors[..., i])
-        if not np.isfinite(factor).all():
-            continue
-        values, vectors = (each[..., ::-1] for each in np.linalg.eigh(factor @ factor.T))
-        if not values[-1] * WORST_CONDITION > values[0]:
-            vectors, singular, _ = np.linalg.svd(factor)
-            values = singular**2
-        lam[:, i], vectors = values, np.ascontiguousarray(vectors)
-        rotated[..., i] = np.concatenate(
-            [np.ascontiguousarray(each[..., i % each.shape[-1]]) @ vectors for each in carried]
-        )
-    return lam, rotated
 
 
 def _joined(values: Sequence[Any]) -> Any:

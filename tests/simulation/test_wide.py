@@ -245,7 +245,7 @@ def test_dependent_rows_from_a_function_have_no_base_fit():
 def test_lapack_gives_what_the_tiles_give(name, monkeypatch):
     experiment = study({"p": 14} | MODELS[name], 9, ["OLS", "LOOCV"], 40, measures=["test_error"])
     by_tiles = ridgedist.simulate(experiment)
-    monkeypatch.setattr("ridgedist.shortcuts.wide._MOST_ROWS_IN_TILES", 0)
+    monkeypatch.setattr("ridgedist.kernels.spectra._LARGEST_IN_TILES", 0)
     by_lapack = ridgedist.simulate(experiment, workers=1)
     assert_close(by_lapack.test_error, by_tiles.test_error, rtol=1e-5)
     assert not by_lapack.test_error.equals(by_tiles.test_error)

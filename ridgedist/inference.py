@@ -12,7 +12,7 @@ import numpy as np
 from ridgedist.distributions import student_quantile
 from ridgedist.formula.primitives import Op
 from ridgedist.formula.tree import Node, combine, mapped, number, total
-from ridgedist.spectrum import ALPHA, DF, LAM, RSS, VECTORS, N, coefficients
+from ridgedist.spectrum import ALPHA, DF, LAM, RSS, VECTORS, N
 
 Test = Literal["sandwich", "halawa", "cule"]
 TESTS: tuple[Test, ...] = get_args(Test)
@@ -58,11 +58,6 @@ def relative_variances(shrink: Node) -> Node:
 def standard_errors(shrink: Node, s2: Node) -> Node:
     """Of each coefficient. For ridge, the root of the diagonal of s2 (Q + kI)^-1 Q (Q + kI)^-1, with Q = X'WX."""
     return (s2 * combine(VECTORS * VECTORS, relative_variances(shrink))) ** 0.5
-
-
-def t_values(shrink: Node, s2: Node) -> Node:
-    """For the test that each coefficient is 0."""
-    return coefficients(shrink * ALPHA) / standard_errors(shrink, s2)
 
 
 def critical_value(df: Node) -> Node:

@@ -33,6 +33,6 @@ def test_the_formulas_equal_dense_matrices(test):
     given = spectrum.values(lam[:, None], alpha, rss, n - p, n=n, intercept=False, vectors=axes.T[..., None])
     shrink = spectrum.LAM / (spectrum.LAM + k)
     found = inference.reference(shrink, "cule", True) if test == "known" else inference.reference(shrink, test)
-    t, own_df = evaluate([inference.t_values(shrink, found.s2), found.df], given)
-    assert_close(t[:, 0], linear @ y / np.sqrt(s2 * (linear**2).sum(axis=1)), rtol=1e-10)
+    errors, own_df = evaluate([inference.standard_errors(shrink, found.s2), found.df], given)
+    assert_close(errors[:, 0], np.sqrt(s2 * (linear**2).sum(axis=1)), rtol=1e-10)
     assert own_df.item() == df

@@ -17,7 +17,7 @@ from ridgedist.models.design import Design
 from ridgedist.wording import counted
 
 MAX_REDRAWN_ROWS = 1000  # a tile of n by n matrices then takes 256 MB
-MAX_HELD = 2 * 10**7  # n p, where X is held
+MAX_WIDE_HELD = 2 * 10**7  # n p, where X is held
 MAX_COEFFICIENT_ENTRIES = 500_000  # p times estimators, for a measure of each coefficient
 
 
@@ -103,5 +103,5 @@ def _needs_more_rows(design: Design) -> str:
 
 
 def _check_held(design: Design, what: str) -> None:
-    if design.n * design.model.p > MAX_HELD:
-        raise InputError(f"{what} needs all of X, so with this many predictors n p may be {MAX_HELD:,} at most")
+    if design.n * design.model.p > MAX_WIDE_HELD:
+        raise InputError(f"{what} needs all of X, so with this many predictors n p may be {MAX_WIDE_HELD:,} at most")

@@ -63,7 +63,7 @@ def tails_of(summary: np.ndarray, theory: Theory, tail: Tail) -> Tails:
     infinite = varies & (by_errors <= 1) & (is_dominated | is_short)
     proved = (count > 0) & (by_df <= 1) & theory.unbounded_near_singular
     for cell in np.flatnonzero(proved.any(axis=1)):
-        # A search or a function cannot be examined, but one that gives a closed form's numbers shares its fate.
+        # A search or a function cannot be examined, but one that gives a closed form's numbers has its tail too.
         infinite[cell] |= np.isclose(mean[cell, :, None], mean[cell, proved[cell]], rtol=1e-6, atol=0).any(axis=1)
 
     index = np.minimum(by_errors, by_df)

@@ -20,7 +20,7 @@ _NEED_VECTORS = {"vectors", "call", "press", "mean_alpha", "var_alpha", "fitted_
 def refit_values(
     design: Design, cell: Cell, base: BaseFit, problem: Problem, drawn: Drawn | None, inputs: frozenset[str]
 ) -> Values:
-    """The symbols of the spectrum and of the truth, of which the dearer ones only if they are among `inputs`."""
+    """The symbols of the spectrum and of the truth, of which the slower ones only if they are among `inputs`."""
     fitted, beta, model = problem.fitted(base), problem.true_beta, design.model
     assert beta is not None
     values = spectrum_values(fitted, design.rows, design.centred, bool(inputs & _NEED_VECTORS), beta)

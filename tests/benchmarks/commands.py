@@ -24,7 +24,7 @@ from tests.benchmarks import batched
 study = ridgedist.Experiment.load(sys.argv[1])
 for design, levels in study.designs:
     for level in levels:
-        print(level.cell, batched.cell(design, level, study.replications))
+        print(level.key, batched.cell(design, level, study.replications))
 """
 SKLEARN = """
 import sys, numpy, pandas
@@ -67,7 +67,8 @@ def cases(quick=False):
         yield "worst-case, 20 rules at p = 8, 9 pairs of n and rho", timed("-m", "ridgedist", "worst-case", file)
         for name, experiment in {"the first paper": paper(), "one cell of 1,000": study(1000)}.items():
             file.write_text(tomli_w.dumps(experiment | ({"replications": 32} if quick else {})))
-            yield f"run, {name}", timed("-m", "ridgedist.run", file), "a NumPy script", timed("-c", NUMPY, file)
+            script, imports = timed("-c", NUMPY, file), timed("-c", "import numba, xarray, zarr, dask")
+            yield f"run, {name}", timed("-m", "ridgedist.run", file), "a NumPy script", script, "imports", imports
         python(folder, "-m", "ridgedist.run", file, "--out", store := Path(folder, "study.zarr"))
         yield "status", timed("-m", "ridgedist", "status", store)
         for n, p in [(200, 8)] if quick else [(200, 8), (100_000, 50)]:

@@ -110,9 +110,9 @@ def _changes(old: Manifest, new: Manifest) -> _Changes:
     }
     if old.not_applicable:
         estimators |= {
-            name: f"in estimator {name}, min_p was {before} and is {entry.min_p}"
+            name: f"in estimator {name}, min_p was {min_p} and is {entry.min_p}"
             for name, entry in new.estimators.items()
-            if (before := old.estimators.get(name, entry).min_p) != entry.min_p
+            if (min_p := old.estimators.get(name, entry).min_p) != entry.min_p
         }
     reasons = [*everything, *models.values(), *estimators.values()]
     rebased = "beats_baseline" in old.measures and (old.baseline != new.baseline or new.baseline in estimators)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ridgedist.report.view import View
+from ridgedist.report.view import View, described
 
 INFINITE = "An entry of inf has no finite mean, by theory. A simulated mean would grow with the replications."
 INFINITE_RATIO = "An MSE that is infinite by theory gives a ratio of inf or 0, and two of them give none."
@@ -19,6 +19,7 @@ _TESTS = {
 }
 _CAUSES = {"separated": "separation", "not_converged": "no convergence"}
 _MOST_NAMED = 4
+_MOST_SHARES = 12
 
 
 def criterion_name(view: View) -> str:
@@ -52,9 +53,27 @@ def _on_base_fits(view: View) -> list[str]:
         f"Where a base fit does not always exist{causes}, the MSE and other measures of its rules are conditional "
         f"on the replications in which it does: {share} of them."
     ]
+    if low != high:
+        found.append(_shares_by_cell(view))
     if len(set(view.along_estimators("fit", "").tolist())) > 1:
         found.append("Rules on base fits that fail in different replications are compared unpaired.")
     return found
+
+
+def _shares_by_cell(view: View) -> str:
+    """Which cell has which share. Where a cell's base fits differ in it, an estimator stands for each."""
+    missing, done, parts = view.no_base_fit, view["replications"] + view["failed"], []
+    for place in np.flatnonzero(missing.any(axis=1)).tolist():
+        cell = described({key: value for key, value in view.cell(place).items() if len(view.factors[key]) > 1})
+        shares: dict[str, str] = {}
+        for i in np.flatnonzero(missing[place]).tolist():
+            shares.setdefault(_percent(1 - missing[place, i] / done[place, i]), view.estimators[i])
+        for share, name in shares.items():
+            whose = f" for the fit of {name}" if len(shares) > 1 else ""
+            parts.append(share + whose + (f" at {cell}" if cell else ""))
+        if len(parts) > _MOST_SHARES:
+            return "The measure no_base_fit counts the replications that each entry lacks."
+    return f"That is {'; '.join(parts)}."
 
 
 def _percent(share: float) -> str:

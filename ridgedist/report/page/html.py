@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from ridgedist.errors import InputError
 from ridgedist.formula.latex import mathml
 from ridgedist.report import escape, worst
+from ridgedist.report.baseline import ratio_measure
 from ridgedist.report.files import write
 from ridgedist.report.page import evidence, methods
 from ridgedist.report.plots.curves import against_factor, against_k, sweeps
@@ -107,7 +108,7 @@ def _worst_section(found: xr.Dataset) -> dict[str, Any]:
 
 def _measures(view: View) -> list[str]:
     """The criterion comes first. Bias is left to its sum of squares."""
-    names = dict.fromkeys([view.criterion, "mse", "ratio", "k_mean", *stored_measures(view)])
+    names = dict.fromkeys([view.criterion, "mse", ratio_measure(view), "k_mean", *stored_measures(view)])
     return [name for name in names if name in view.dataset and name != "bias"]
 
 
@@ -127,7 +128,7 @@ def _plots(view: View) -> Iterator[tuple[str, Figure]]:
             "Every cell, from left to right. The steps underneath give each factor's value.",
             nested_loop(view, criterion),
         )
-    for measure in (criterion, "ratio", "mse_exact") if sweeps(view) else ():
+    for measure in (criterion, ratio_measure(view), "mse_exact") if sweeps(view) else ():
         if measure in view.dataset and np.isfinite(view[measure]).any():
             caption = f"{measure_title(view, measure)} against a fixed k. The other estimators are level lines."
             yield caption, against_k(view, measure, _PANELS)

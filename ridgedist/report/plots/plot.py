@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from ridgedist.errors import InputError, unknown
 from ridgedist.report import worst
+from ridgedist.report.baseline import ratio_measure
 from ridgedist.report.plots.curves import against_factor, against_k, sweeps
 from ridgedist.report.plots.figures import DPI, image_format, save, style
 from ridgedist.report.plots.overview import dots, nested_loop, winners
@@ -55,7 +56,7 @@ def plot(
     else:
         view = selected(results, where, estimators, baseline)
         with about(results), style():
-            figure = _figure(view, kind, x, measure or ("ratio" if baseline else view.criterion))
+            figure = _figure(view, kind, x, measure or (ratio_measure(view) if baseline else view.criterion))
     if out is not None:
         save(figure, out, dpi)
     return figure

@@ -11,6 +11,7 @@ from ridgedist.measures.builtin import ASKED_AS, MEASURES
 from ridgedist.measures.intervals import BY_TEST, TRUE_ZERO
 from ridgedist.measures.own import define_measure
 from ridgedist.report import notes as note
+from ridgedist.report.baseline import CRITERION_RATIO, unpaired_ratios
 from ridgedist.report.tables.grid import Cell, Grid, Number
 from ridgedist.report.view import View, described, symbol, written
 
@@ -23,7 +24,8 @@ _TITLES = {
     "mse_exact": "Exact MSE",
     "mse_nominal": "Nominal MSE",
 }
-_ROBUST = ("geometric_mean_loss", "median_loss", "coverage", "rejection_rate", TRUE_ZERO)  # safe from heavy tails
+# Safe from heavy tails.
+_ROBUST = ("geometric_mean_loss", "median_loss", "coverage", "rejection_rate", TRUE_ZERO, CRITERION_RATIO)
 _NOT_MEASURES = ("heavy_tail", "tied_with_best", "capped", "applicable", "exceeds_size")
 
 
@@ -60,6 +62,8 @@ def check_measure(view: View, measure: str) -> None:
 def measure_title(view: View, measure: str) -> str:
     if measure == "ratio":
         return f"MSE relative to {view.dataset.attrs.get('baseline', 'the baseline')}"
+    if measure == CRITERION_RATIO:
+        return f"{measure_title(view, view.criterion)} relative to {view.dataset.attrs['baseline']}"
     title = _TITLES.get(measure, measure.replace("_", " ").capitalize())
     coefficient = view.dataset.coords.get("coefficient")
     if coefficient is not None and not coefficient.ndim and _is_per_coefficient(view, measure):
@@ -76,7 +80,7 @@ def _is_per_coefficient(view: View, measure: str) -> bool:
 
 
 def _is_criterion(view: View, measure: str) -> bool:
-    return measure == view.criterion or (measure, view.criterion) == ("ratio", "mse")
+    return measure in (view.criterion, CRITERION_RATIO) or (measure, view.criterion) == ("ratio", "mse")
 
 
 def shows_verdict(view: View, measure: str) -> bool:
@@ -84,7 +88,16 @@ def shows_verdict(view: View, measure: str) -> bool:
     return _is_criterion(view, measure) and len(view.estimators) + view.left_out > 1
 
 
+def _unpaired_errors(view: View) -> np.ndarray:
+    """Of the MSE ratios that have no paired error, as the two cover different replications. NaN elsewhere."""
+    if "ratio_se" not in view.dataset or not (view.whole or view).baseline:
+        return np.full(view.computed.shape, np.nan)
+    return np.where(np.isnan(view["ratio_se"]), unpaired_ratios(view, "mse")[1], np.nan)
+
+
 def errors_of(view: View, measure: str) -> np.ndarray:
+    if measure == "ratio" and "ratio_se" in view.dataset:
+        return np.fmax(view["ratio_se"], _unpaired_errors(view))
     return view[f"{measure}_se"] if f"{measure}_se" in view.dataset else np.full(view[measure].shape, np.nan)
 
 
@@ -177,6 +190,10 @@ def _marks(view: View, measure: str) -> tuple[np.ndarray, list[str]]:
         notes.append("Best and tied refer to all of the study's estimators, also those not shown.")
     if measure == "ratio" and view.dataset.attrs.get("baseline") not in (view.whole or view).estimators:
         notes.append("The baseline is not in this slice, so a heavy tail of its own goes unmarked.")
+    if measure == CRITERION_RATIO:
+        notes.append("The errors are unpaired: they take each estimator and the baseline as independent.")
+    if measure == "ratio" and (_unpaired_errors(view) > 0).any():
+        notes.append("Where an entry and the baseline cover different replications, the error is unpaired.")
     if measure == "ratio" and "ratio_se" not in view.dataset:
         notes.append("The paired errors of ratios to this baseline are in the store. Give its path to see them.")
     if (_lacks_value(view, measure) & view.computed).any():

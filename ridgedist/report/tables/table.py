@@ -12,6 +12,7 @@ from ridgedist.errors import InputError
 from ridgedist.measures.intervals import TRUE_ZERO
 from ridgedist.measures.variables import LONG_NAMES, setting_coordinate
 from ridgedist.report import worst
+from ridgedist.report.baseline import ratio_measure
 from ridgedist.report.files import write
 from ridgedist.report.ranks import leaders, ranking_grid, standings
 from ridgedist.report.selection import Names, Where, about, selected
@@ -87,7 +88,7 @@ def table(
             elif format == "csv":
                 grids = [_tidy(shown, measure)]
             else:
-                measure = measure or ("ratio" if baseline else view.criterion)
+                measure = measure or (ratio_measure(view) if baseline else view.criterion)
                 grids = blocks(shown, measure, across, format != "text", digits)
     if caption is not None:
         note = ["Standard errors are in parentheses."] if "(standard error)" in grids[0].title else []

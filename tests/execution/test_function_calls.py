@@ -144,7 +144,8 @@ class Given:
         return self.function(spectrum)
 
     def on(self, spectra, start=0, stop=BATCH):
-        return calls.call(self, lambda *_: [spectra[name][:, :stop] for name in calls.SEEN], None, start)[0][0, start:]
+        seen, wanted = [spectra[name][:, :stop] for name in calls.SEEN], slice(start, None)
+        return calls.call(self, lambda *_: seen, None, wanted)[0][0, wanted]
 
 
 @pytest.mark.parametrize("name", VECTORISED | MIXING)

@@ -21,7 +21,6 @@ class RotatedRows(NamedTuple):
 
     z: np.ndarray  # (set, p, row): the rows in the eigenbasis
     residuals: np.ndarray  # (set, row), of least squares
-    squares: np.ndarray  # of z
     gaps: np.ndarray  # (set, row): 1 less the leverage under least squares
 
 
@@ -34,7 +33,7 @@ class WeightedRows(Rows):
 
 def _sum_of_squared_errors(w: np.ndarray, v: np.ndarray, rows: RotatedRows) -> np.ndarray:
     """(set, point): the sum over rows of ((e + w'z) / (1 - h + v'z^2))^2, for w and v (set, point, p)."""
-    errors = (w @ rows.z + rows.residuals[:, None]) / (v @ rows.squares + rows.gaps[:, None])
+    errors = (w @ rows.z + rows.residuals[:, None]) / (v @ rows.z**2 + rows.gaps[:, None])
     return np.vecdot(errors, errors)
 
 
@@ -95,13 +94,13 @@ def _pieces(rows: Rows, lam: np.ndarray, alpha: np.ndarray, intercept: bool) -> 
     for first in range(0, batch, count):
         sets = slice(first, first + count)
         own = slice(0, 1) if is_fixed else sets
-        axes = np.ascontiguousarray(rows.axes[own].mT)
+        axes = np.ascontiguousarray(rows.axes[own].copy(order="K").mT)  # a compact copy is quicker to transpose
         for start in range(0, n, length):
             x, y = rows.x[own, start : start + length], rows.y[sets, start : start + length]
-            z, squares = aligned(2, len(x), lam.shape[1], padded(x.shape[1]))
-            columns = squares if lam.shape[1] == p else aligned(len(x), p, z.shape[2])
+            z = aligned(len(x), lam.shape[1], padded(x.shape[1]))
+            columns = np.empty((len(x), p, z.shape[2]))
             columns[..., : x.shape[1]], columns[..., x.shape[1] :] = x.mT, 0
-            np.square(np.matmul(axes, columns, out=z), out=squares)
+            squares = np.square(np.matmul(axes, columns, out=z), out=columns[:, : lam.shape[1]])
             residuals = (-alpha[sets, None] @ z)[:, 0]
             residuals[:, : y.shape[1]] += y
             level: float | np.ndarray = intercept / n
@@ -114,4 +113,4 @@ def _pieces(rows: Rows, lam: np.ndarray, alpha: np.ndarray, intercept: bool) -> 
                 alone[:, : x.shape[1]] = True
             if alone.any():
                 residuals, gaps = np.where(alone, 0, residuals), np.where(alone, 0, gaps)
-            yield sets, RotatedRows(z, residuals, squares, gaps)
+            yield sets, RotatedRows(z, residuals, gaps)

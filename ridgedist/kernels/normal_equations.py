@@ -17,7 +17,7 @@ from ridgedist.kernels.rowwise import STRIP, compile_formulas
 VARIABLES = ("y", "cases", "eta", "move", "score", "weight", "curvature", "spare")
 Y, CASES, ETA, MOVE, SCORE, WEIGHT, CURVATURE, SPARE, X = range(len(VARIABLES) + 1)
 
-_CACHED = 4096  # numbers that stay in the fastest cache while every block of the cross products reads them
+_ROWS_AT_ONCE = 64 * STRIP  # a block of the cross products then finds its columns in cache
 _UNROLLED = 9  # the most columns whose cross products are written out, sum by sum
 _SINGULAR = 1e-13  # a pivot that is less than this share of its diagonal element is only rounding
 
@@ -83,10 +83,9 @@ def cross_products(table: Any, length: int, q: int, weight: int, gram: Any, unro
     if unrolled:
         call_rowwise(unrolled, table, length, gram)
         return
-    piece = max(_CACHED // (q + 3) // STRIP, 16) * STRIP if length * (q + 3) > _CACHED else length
     start = 0
     while start < length:
-        stop = min(start + piece, length)
+        stop = min(start + _ROWS_AT_ONCE, length)
         for j in range(0, q + 1, 3):
             (u, wu), (v, wv), (w, ww) = (
                 _operands(j, q, weight),

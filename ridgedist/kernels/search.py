@@ -17,28 +17,28 @@ def add_press(k: np.ndarray, lam: np.ndarray, alpha: np.ndarray, rows: tuple[np.
 
 
 @inlined
-def _two_errors(w: Any, v: Any, p: int, z: Any, squares: Any, residual: Any, gap: Any) -> tuple[Any, Any]:
+def _two_errors(w: Any, v: Any, p: int, z: Any, residual: Any, gap: Any) -> tuple[Any, Any]:
     """The rows' errors at the first two points of the weights. Two share the loads, which limit the speed."""
     first, second, first_gap, second_gap = residual, residual, gap, gap
     for j in range(p):
+        square = z[j] * z[j]
         first += w[j, 0] * z[j]
         second += w[j, 1] * z[j]
-        first_gap += v[j, 0] * squares[j]
-        second_gap += v[j, 1] * squares[j]
+        first_gap += v[j, 0] * square
+        second_gap += v[j, 1] * square
     return first / first_gap, second / second_gap
 
 
 _MATRIX, _STACK = float64[:, ::1], float64[:, :, ::1]
 
 
-@kernel(*[_MATRIX] * 3, _STACK, _MATRIX, _STACK, *[_MATRIX] * 3)
+@kernel(*[_MATRIX] * 3, _STACK, *[_MATRIX] * 4)
 def _add_press(
     k: np.ndarray,
     lam: np.ndarray,
     alpha: np.ndarray,
     z: np.ndarray,
     residuals: np.ndarray,
-    squares: np.ndarray,
     gaps: np.ndarray,
     out: np.ndarray,
     weights: np.ndarray,
@@ -64,7 +64,6 @@ def _add_press(
                     entries(v, point),
                     p,
                     tile(z[own], start),
-                    tile(squares[own], start),
                     tile(residuals, start)[each],
                     tile(gaps, start)[own],
                 )

@@ -26,10 +26,15 @@ from ridgedist.models.streams import Stream, Streams
 class Drawn:
     """One cell's data sets on a part of one slab. A batch is 1 where the replications agree."""
 
-    x: np.ndarray  # (batch, row, predictor), after scale and x_scale
-    make_y: Callable[[], np.ndarray]  # not called if every fit can do without y
+    make_x: Callable[[], np.ndarray]  # neither is called if every fit can do without it
+    make_y: Callable[[], np.ndarray]
     beta: np.ndarray  # (predictor, batch)
     z: np.ndarray  # (batch, row): the standardised first predictor, which heteroscedastic errors follow
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        """(batch, row, predictor), after scale and x_scale."""
+        return self.make_x()
 
     @cached_property
     def y(self) -> np.ndarray:
@@ -158,12 +163,14 @@ def draw_data(design: Design, block: int, cells: Sequence[Cell], part: slice) ->
         else:
             with at(f"model {cell.key[0]}, at n={design.n}, rho={design.rho:g}"):
                 y = _draw_response(design, block, slab, eta, cell.error_variance)
-        own_x, beta = _cut(x, wanted), _cut(slopes.T, wanted).T * cell.beta_scale
-        if cell.x_scale != 1:
-            own_x = own_x * cell.x_scale
+        own_x, beta = times_x_scale(_cut(x, wanted), cell), _cut(slopes.T, wanted).T * cell.beta_scale
         if model.shrunk_intercept:
             own_x, beta = with_ones(design, own_x, beta)
-        yield Drawn(own_x, partial(_cut, y, wanted), beta, _cut(z, wanted))
+        yield Drawn(partial(np.asarray, own_x), partial(_cut, y, wanted), beta, _cut(z, wanted))
+
+
+def times_x_scale(x: np.ndarray, cell: Cell) -> np.ndarray:
+    return x if cell.x_scale == 1 else cell.x_scale * x
 
 
 def times_beta(x: np.ndarray, beta: np.ndarray) -> np.ndarray:

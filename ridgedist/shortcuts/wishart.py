@@ -6,7 +6,7 @@ That takes (p + 1)(p + 2) / 2 variates whatever n is. Of errors that are not nor
 import numpy as np
 
 from ridgedist.kernels.bartlett import bartlett
-from ridgedist.kernels.frames import build_rows
+from ridgedist.kernels.frames import build_rows, frame_scratch
 from ridgedist.kernels.layout import LANES, aligned, padded
 from ridgedist.models.design import Design
 from ridgedist.models.rows import scaled
@@ -55,9 +55,8 @@ class Wishart(Redrawn):
         has_errors = not design.has_normal_errors
         errors = np.ascontiguousarray(self._drawn_errors(sample, block, part)) if has_errors else np.empty((count, n))
         x, (slab, skipped) = np.empty((count, p, n)), divmod(part.start, design.slab)
-        scratch = aligned(p + 3, padded(n), value=0), np.empty((2, p + 1)), np.empty(n * (p + 1))
         bits, root = design.streams.bits(Stream.SIDE, block, slab), np.ascontiguousarray(self.root)
-        build_rows(bits, skipped, lower, root, design.centred, has_errors, errors, x, *scratch)
+        build_rows(bits, skipped, lower, root, design.centred, has_errors, errors, x, *frame_scratch(n, p))
         return Rows(scaled(design, x.mT + self.means if self.means.any() else x.mT), errors, x[:, 0])
 
     def _drawn_errors(self, sample: Sample, block: int, part: slice) -> np.ndarray:

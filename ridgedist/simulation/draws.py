@@ -15,7 +15,7 @@ from ridgedist.kernels.layout import padded
 from ridgedist.kernels.machine import Machine
 from ridgedist.models import new_rows
 from ridgedist.models.design import Cell, Design
-from ridgedist.models.rows import Drawn, draw_data, times_beta
+from ridgedist.models.rows import Drawn, draw_data, times_beta, times_x_scale
 from ridgedist.models.streams import Stream
 from ridgedist.shortcuts.choice import shortcut_for
 from ridgedist.shortcuts.sample import Wanted, cut
@@ -58,8 +58,8 @@ class Draws:
         zero = np.zeros((design.model.p, 1))
         self._on_errors = Problem(partial(self._data_sets, part, lambda: (rows.x, rows.errors), zero, 0.0, 1.0))
         for cell in cells:
-            x = rows.x if cell.x_scale == 1 else cell.x_scale * rows.x
-            yield Drawn(x, partial(self._response, cell, signal, rows.errors), beta * cell.beta_scale, rows.z)
+            make_x, make_y = partial(times_x_scale, rows.x, cell), partial(self._response, cell, signal, rows.errors)
+            yield Drawn(make_x, make_y, beta * cell.beta_scale, rows.z)
 
     def _response(self, cell: Cell, signal: Callable[[], np.ndarray], errors: np.ndarray) -> np.ndarray:
         model, size = self.design.model, cell.x_scale * cell.beta_scale

@@ -103,12 +103,13 @@ class Driver:
         for outcome in result:
             group, design = self._unfinished[outcome.group]
             self._changed[group] = None
-            group.add(outcome)
+            joined = group.add(outcome)
             self.done += (outcome.stop - outcome.start) * group.cost
             self._timings.record(group, outcome)
             if outcome.seconds > _COSTLY_SECONDS * (outcome.stop - outcome.start):
                 self.has_costly_result = True
-            self._report(outcome)
+            for each in joined:
+                self._report(each)
             if group.replications_done == group.goal:
                 for record in group.records():
                     self.ledger.put(*record)

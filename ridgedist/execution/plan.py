@@ -46,11 +46,14 @@ class CellGroup:
     def replications_done(self) -> int:
         return self.stacks[0][-1].stop if self.stacks[0] else 0
 
-    def add(self, outcome: Outcome) -> None:
-        self.early[outcome.start] = outcome
+    def add(self, outcome: Outcome) -> list[Outcome]:
+        """Returns the outcomes that could now be joined, in the order of their replications."""
+        self.early[outcome.start], joined = outcome, []
         while following := self.early.pop(self.replications_done, None):
             stacks = extended(self.stacks, following.stacks)  # copies, so an interrupt never finds them half merged
             self.stacks = [[collapse(stack)] for stack in stacks] if following.stop == self.goal else stacks
+            joined.append(following)
+        return joined
 
     def records(self) -> Iterator[Record]:
         names = tuple(estimator.name for estimator in self.analysis.estimators)

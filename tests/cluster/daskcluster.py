@@ -9,7 +9,17 @@ from distributed import Client
 from tests.cluster.site import eventually
 
 LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard")
-NO_RIDGEDIST = ("--preload", "import sys; sys.modules['ridgedist'] = None")
+_HIDE_RIDGEDIST = """
+import sys
+
+class Absent:
+    def find_spec(name, *_):
+        if name == "ridgedist":
+            raise ModuleNotFoundError("No module named 'ridgedist'", name=name)
+
+sys.meta_path.insert(0, Absent)
+"""
+NO_RIDGEDIST = ("--preload", _HIDE_RIDGEDIST)
 
 
 class DaskCluster:

@@ -180,8 +180,7 @@ def test_an_edit_is_not_mixed_with_stored_results(folder):
 def test_an_error_costs_only_its_replications_and_the_first_is_shown(folder):
     path = study_file(folder, "rules.py:picky")
     large = [number for number in range(100) if ridgedist.replay(path, number).y[0] > 2.5]
-    command = [sys.executable, "-m", "ridgedist", "run", path, "--workers", "1"]  # else a later chunk may end sooner
-    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    shown = subprocess.run([sys.executable, "-m", "ridgedist", "run", path], capture_output=True, text=True, check=True)
     assert f"mine failed in replication {large[0]} of model=m, n=20, rho=0.9, sigma2=1" in shown.stderr
     assert "rules.py:picky: ValueError: too large (rules.py, line 17)\n" in shown.stderr
     assert shown.stderr.count("failed in") == 1 and "Traceback" not in shown.stderr

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 import statsmodels.api as sm
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ridgedist.fits.interface import DataSets, Failure
@@ -69,14 +69,22 @@ def test_fits_agree_with_statsmodels(fitter, norm, c, n, intercept):
             assert_close(products(fit, i), centred_products(data, i, np.ones(n)))
 
 
+def most_lie_on_a_line(x, y):
+    dx, dy = x - x[:, None], y - y[:, None]
+    on_line = dx[:, :, None] * dy[:, None, :] == dy[:, :, None] * dx[:, None, :]
+    return (on_line.sum(axis=2)[dx != 0] > len(y) / 2).any()
+
+
 @settings(max_examples=60)
+@example(6, 4, True)
 @given(st.integers(6, 150), st.integers(0, 99), st.booleans())
 def test_the_scale_is_the_exact_median_also_with_ties(n, seed, is_rounded):
     data = contaminated(8, n, 1, df=1, seed=seed)
     if is_rounded:
         data = replace(data, x=data.x.round(), y=data.y.round())
     fit = huber(replace(data, true_beta=None))
-    assert Failure.NOT_CONVERGED not in fit.failure
+    for i in np.flatnonzero(fit.failure == Failure.NOT_CONVERGED):  # only where the scale creeps to 0
+        assert most_lie_on_a_line(data.x[i, 0], data.y[i])
     residuals = data.y - fit.intercept[:, None] - fit.coefficients.T * data.x[:, 0]
     exists = fit.failure == Failure.NONE
     assert_close(fit.dispersion[exists], np.median(abs(residuals), axis=1)[exists] / 0.6745, 1e-8)

@@ -22,7 +22,7 @@ from ridgedist.models.streams import PILOT
 from ridgedist.simulation.analysis import Analysis
 from ridgedist.simulation.differenced import coefficient_variances
 from ridgedist.simulation.draws import Draws
-from ridgedist.simulation.groups import Group, plan, wanted_by
+from ridgedist.simulation.groups import FitGroup, plan, wanted_by
 from ridgedist.simulation.inputs import cell_values
 from ridgedist.simulation.prediction import from_errors
 from ridgedist.simulation.refits import Values, refit_values, without_gaps
@@ -58,7 +58,7 @@ class Block:
         # Cells that differ only in a sigma2 which their model does not use are computed once.
         alike = [list(same) for _, same in groupby(cells, lambda cell: cell[1:])]
         groups = self._plan.groups
-        measure: Callable[[Sequence[Cell], slice], list[Measured]] = self._swept
+        measure: Callable[[Sequence[Cell], slice], list[Measured]] = self._all_cells_at_once
         if self.design.is_wide or groups[1:] or groups[0].preparing or groups[0].derived or not groups[0].by_shortcut:
             measure = partial(self._one_by_one, skip=skip)
         step = max(1, _VALUES_AT_ONCE // (self._plan.first_rows[-1] * (part.stop - part.start)))
@@ -67,7 +67,7 @@ class Block:
             for same, measured in zip(some, measure([same[0] for same in some], part), strict=True):
                 yield from repeat(measured, len(same))
 
-    def _swept(self, cells: Sequence[Cell], part: slice) -> list[Measured]:
+    def _all_cells_at_once(self, cells: Sequence[Cell], part: slice) -> list[Measured]:
         """Closed forms on a shortcut's spectra: one pass of the machine serves all the cells."""
         numbers = [cell_values(cell) for cell in cells]
         table = np.array([list(each.values()) for each in numbers]).T[..., None, None]
@@ -103,7 +103,7 @@ class Block:
 
     def _evaluate(
         self,
-        group: Group,
+        group: FitGroup,
         cell: Cell,
         part: slice,
         drawn: Drawn | None,
@@ -151,7 +151,7 @@ class Block:
         return machine.run(numbers, group.outputs, known)[0][0], errors
 
     def _evaluate_wide(
-        self, group: Group, cell: Cell, part: slice, drawn: Drawn | None, known: Values, wanted: slice
+        self, group: FitGroup, cell: Cell, part: slice, drawn: Drawn | None, known: Values, wanted: slice
     ) -> tuple[np.ndarray, Errors]:
         spectra = WideSpectra(self._draws, cell, part, drawn, group.inputs)
         pooled = _pooled(self.design, cell, group.base, True, group.pooling) if group.pooling else {}
@@ -162,7 +162,7 @@ class Block:
 
 
 def _problems(
-    draws: Draws, groups: Sequence[Group], needs_rows: bool, cells: Sequence[Cell], part: slice
+    draws: Draws, groups: Sequence[FitGroup], needs_rows: bool, cells: Sequence[Cell], part: slice
 ) -> Iterator[tuple[slice, Cell, Drawn | None, Problem | None]]:
     """Each cell on each piece of a part, with its data if they are needed, and what any further base fits take."""
     has_refits = not all(group.by_shortcut for group in groups)
@@ -223,7 +223,7 @@ def _pooled(
 @lru_cache(maxsize=2)
 def _pilot(
     design: Design, base: BaseFit, by_shortcut: bool, estimators: tuple[Estimator, ...]
-) -> tuple[Draws, Group, slice]:
+) -> tuple[Draws, FitGroup, slice]:
     size = min(_PILOT_REPLICATIONS, max(design.block, 256))
-    group = Group(base, by_shortcut, (), tuple(each.estimate for each in estimators))
+    group = FitGroup(base, by_shortcut, (), tuple(each.estimate for each in estimators))
     return Draws(design, PILOT, size, wanted_by([group], design)._replace(rows=False)), group, slice(0, size)

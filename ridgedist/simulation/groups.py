@@ -25,7 +25,7 @@ from ridgedist.simulation.refits import needs_rows_for_moments
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class FitGroup:
     """Estimators that shrink one base fit."""
 
     base: BaseFit
@@ -85,7 +85,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Plan:
-    groups: tuple[Group, ...]  # without the estimators that do not apply
+    groups: tuple[FitGroup, ...]  # without the estimators that do not apply
     first_rows: list[int]  # where each measure's rows begin, and the last one's end
     wanted: Wanted
 
@@ -95,7 +95,7 @@ def plan(analysis: Analysis, design: Design) -> Plan:
     return _plan(analysis, design if design.is_wide else Design(design.model, 0, 0.0, 0))
 
 
-def wanted_by(groups: Sequence[Group], design: Design) -> Wanted:
+def wanted_by(groups: Sequence[FitGroup], design: Design) -> Wanted:
     """What these groups need of the design's shortcut."""
     inputs = frozenset().union(*(group.inputs for group in groups if group.by_shortcut))
     rows, refits = any(group.needs_rows(design) for group in groups), not all(group.by_shortcut for group in groups)
@@ -137,7 +137,7 @@ def _plan(analysis: Analysis, design: Design) -> Plan:
         elif list(places) == [base]:
             baseline_loss, baseline = {spectrum.BASELINE_LOSS: loss}, [analysis.baseline]
         else:
-            groups.append(Group(base, by_shortcut(base), (analysis.baseline,), (loss,)))
+            groups.append(FitGroup(base, by_shortcut(base), (analysis.baseline,), (loss,)))
 
     widths = [model.p if measure.per_coefficient else 1 for measure in analysis.measures]
     counts = [2 if measure.name == LOSS else width for measure, width in zip(analysis.measures, widths, strict=True)]
@@ -151,7 +151,7 @@ def _plan(analysis: Analysis, design: Design) -> Plan:
                 outputs += [_least_k(each, by_shortcut(base)) for each in members]
                 rows += [first + len(estimators) + place for place in own]
         evaluated = tuple(dict.fromkeys([*members, *baseline]))
-        groups.append(Group(base, by_shortcut(base), evaluated, tuple(outputs), np.array(rows)))
+        groups.append(FitGroup(base, by_shortcut(base), evaluated, tuple(outputs), np.array(rows)))
     return Plan(tuple(groups), first_rows, wanted_by(groups, design))
 
 
